@@ -9,10 +9,10 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/loadtest/loadtest/internal/compare"
-	"github.com/loadtest/loadtest/internal/slo"
 	"github.com/loadtest/loadtest/internal/study"
 	"github.com/loadtest/loadtest/pkg/report"
 	"github.com/loadtest/loadtest/pkg/result"
+	"github.com/loadtest/loadtest/pkg/slo"
 )
 
 // baselines are the flags that hold a run against earlier ones.

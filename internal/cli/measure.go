@@ -13,9 +13,9 @@ import (
 	"github.com/loadtest/loadtest/internal/cluster"
 	"github.com/loadtest/loadtest/internal/compare"
 	"github.com/loadtest/loadtest/internal/metrics"
-	"github.com/loadtest/loadtest/internal/slo"
 	"github.com/loadtest/loadtest/internal/study"
 	"github.com/loadtest/loadtest/pkg/result"
+	"github.com/loadtest/loadtest/pkg/slo"
 )
 
 // saveEvery bounds what a kill can lose.

@@ -16,7 +16,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"github.com/loadtest/loadtest/internal/slo"
+	"github.com/loadtest/loadtest/pkg/slo"
 )
 
 const (

@@ -6,7 +6,6 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/loadtest/loadtest/pkg/report"
 	"github.com/loadtest/loadtest/pkg/result"
 )
 
@@ -57,7 +56,7 @@ func progressLine(s *result.Step) string {
 	}
 	line := fmt.Sprintf("  %-8s %-12s %5.1f of %.1f s  %d ok", name, offered(s.Load), s.Elapsed.Seconds(), s.Duration.Seconds(), s.Counts.OK)
 	if !s.Latency.IsZero() {
-		line += fmt.Sprintf(", p50 %.1f ms, p99 %.1f ms", report.Millis(s.Latency.Percentile(50)), report.Millis(s.Latency.Percentile(99)))
+		line += fmt.Sprintf(", p50 %.1f ms, p99 %.1f ms", result.Millis(s.Latency.Percentile(50)), result.Millis(s.Latency.Percentile(99)))
 	}
 	if s.Counts.Throttled > 0 {
 		line += fmt.Sprintf(", %.1f%% 429", 100*s.Counts.ThrottledShare())

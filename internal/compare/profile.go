@@ -71,7 +71,7 @@ func profileOf(e Entry) *profile {
 	p := &profile{
 		point: report.TrendPoint{
 			Folder: e.Folder, Start: e.Run.Start, Verdict: e.Summary.Verdict,
-			P50: report.Millis(m.total.Latency.Percentile(50)), P99: report.Millis(m.total.Latency.Percentile(99)),
+			P50: result.Millis(m.total.Latency.Percentile(50)), P99: result.Millis(m.total.Latency.Percentile(99)),
 			Errors: m.total.Counts.ErrorShare(),
 		},
 		conditions: conditionsOf(e.Run),
@@ -119,7 +119,7 @@ func timing(name string, p float64, of func(*result.Step) result.Histogram) metr
 		ranks := int64(math.Ceil(math.Sqrt(float64(h.Count()) * p / 100 * (1 - p/100))))
 		floor := (logOf(h.AtRank(rank+ranks)) - logOf(h.AtRank(rank-ranks))) / 2
 		noise := m.blocks.noise(func(g *result.Group) float64 { return logOf(g.Latency.Percentile(p)) })
-		return reading{value: report.Millis(max(h.AtRank(rank), time.Microsecond)), noise: max(noise, floor)}, true
+		return reading{value: result.Millis(max(h.AtRank(rank), time.Microsecond)), noise: max(noise, floor)}, true
 	}}
 }
 

@@ -10,12 +10,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/loadtest/loadtest/internal/slo"
 	"github.com/loadtest/loadtest/internal/study"
 	"github.com/loadtest/loadtest/internal/study/simulated"
 	"github.com/loadtest/loadtest/pkg/attack"
 	"github.com/loadtest/loadtest/pkg/result"
 	"github.com/loadtest/loadtest/pkg/sizing"
+	"github.com/loadtest/loadtest/pkg/slo"
 )
 
 // poolSeeds are those of the benchmark, or of the slice of it that is an ordinary test.

@@ -9,9 +9,9 @@ import (
 	"math"
 	"time"
 
-	"github.com/loadtest/loadtest/internal/slo"
 	"github.com/loadtest/loadtest/pkg/result"
 	"github.com/loadtest/loadtest/pkg/sizing"
+	"github.com/loadtest/loadtest/pkg/slo"
 )
 
 // The most that each phase takes of the budget. Each ends sooner once it has

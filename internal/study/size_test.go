@@ -13,12 +13,12 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/loadtest/loadtest/internal/slo"
 	"github.com/loadtest/loadtest/internal/study"
 	"github.com/loadtest/loadtest/internal/study/simulated"
 	"github.com/loadtest/loadtest/pkg/attack"
 	"github.com/loadtest/loadtest/pkg/result"
 	"github.com/loadtest/loadtest/pkg/sizing"
+	"github.com/loadtest/loadtest/pkg/slo"
 )
 
 const ms = time.Millisecond

@@ -7,11 +7,11 @@ import (
 	"slices"
 	"time"
 
-	"github.com/loadtest/loadtest/internal/slo"
 	"github.com/loadtest/loadtest/internal/target"
 	"github.com/loadtest/loadtest/pkg/report"
 	"github.com/loadtest/loadtest/pkg/result"
 	"github.com/loadtest/loadtest/pkg/sizing"
+	"github.com/loadtest/loadtest/pkg/slo"
 )
 
 // mostLate is how far from the agreed start a shard may begin, by being late or by its clock's skew.

@@ -139,7 +139,7 @@ func (s *source) observed(check result.Check) string {
 		text, unit = strings.TrimSuffix(percent(value/100), "%"), "%"
 	}
 	for _, o := range s.objectives() {
-		if limit := cmp.Or(o.Share*100, Millis(o.Limit)); o.String() == check.Objective && amount(limit) == amount(value) {
+		if limit := cmp.Or(o.Share*100, result.Millis(o.Limit)); o.String() == check.Objective && amount(limit) == amount(value) {
 			text = exact(value)
 		}
 	}

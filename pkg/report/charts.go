@@ -69,7 +69,7 @@ func (s *source) limits(metrics ...result.Metric) []limit {
 	var limits []limit
 	for _, o := range s.objectives() {
 		if slices.Contains(metrics, o.Metric) {
-			limits = append(limits, limit{oneLine(o.String()), max(Millis(o.Limit), o.Share*100)})
+			limits = append(limits, limit{oneLine(o.String()), max(result.Millis(o.Limit), o.Share*100)})
 		}
 	}
 	return limits
@@ -120,9 +120,9 @@ func (s *source) timelineCharts() []chart {
 			inFlight.plot("in flight", "teal", "area", x, float64(b.inFlight))
 		}
 		if h := b.latency.Histogram(); !h.IsZero() {
-			latency.plot("p50", "blue", "line", x, Millis(h.Percentile(50)))
-			latency.plot("p99", "purple", "line", x, Millis(h.Percentile(99)))
-			latency.plot("max", "grey", "line", x, Millis(h.Max()))
+			latency.plot("p50", "blue", "line", x, result.Millis(h.Percentile(50)))
+			latency.plot("p99", "purple", "line", x, result.Millis(h.Percentile(99)))
+			latency.plot("max", "grey", "line", x, result.Millis(h.Max()))
 		}
 	}
 	return drawable(rates, latency, inFlight)
@@ -139,7 +139,7 @@ func (s *source) percentileCharts() []chart {
 		// It ends at the slowest sample: there are too few to say more.
 		for i := median; !h.IsZero(); i++ {
 			rank := result.Rank(100*(1-math.Pow(10, -i/pointsPerNine)), h.Count())
-			c.plot(label, color, style, i/pointsPerNine, Millis(h.AtRank(rank)))
+			c.plot(label, color, style, i/pointsPerNine, result.Millis(h.AtRank(rank)))
 			if rank >= h.Count() {
 				return
 			}

@@ -157,7 +157,7 @@ func (s *source) shardsSection() section {
 	t := table{Columns: append([]column{words("Shard"), words("Host")}, numbers("Late by", "Clock skew", "Send lag p99")...)}
 	for _, shard := range s.Shards {
 		t.add(strconv.Itoa(shard.Index)+"/"+strconv.Itoa(shard.Of), shard.Host, span(shard.Late),
-			when(shard.Skew != 0, span(shard.Skew)), millis(Millis(shard.SendLagP99)))
+			when(shard.Skew != 0, span(shard.Skew)), millis(result.Millis(shard.SendLagP99)))
 	}
 	sec := section{Title: "Shards"}
 	sec.add(t)

@@ -5,7 +5,6 @@ import (
 	"maps"
 	"math"
 	"slices"
-	"time"
 
 	"github.com/loadtest/loadtest/pkg/result"
 )
@@ -100,11 +99,8 @@ func percentilesOf(h result.Histogram) *Percentiles {
 	if h.IsZero() {
 		return nil
 	}
-	at := func(p float64) float64 { return Millis(h.Percentile(p)) }
-	return &Percentiles{Millis(h.Mean()), at(50), at(90), at(95), at(99), at(99.9), Millis(h.Max())}
+	at := func(p float64) float64 { return result.Millis(h.Percentile(p)) }
+	return &Percentiles{result.Millis(h.Mean()), at(50), at(90), at(95), at(99), at(99.9), result.Millis(h.Max())}
 }
-
-// Millis is a duration in milliseconds, to the microsecond.
-func Millis(d time.Duration) float64 { return rounded(float64(d) / float64(time.Millisecond)) }
 
 func rounded(x float64) float64 { return math.Round(x*1000) / 1000 }

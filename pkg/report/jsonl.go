@@ -132,7 +132,7 @@ func (s *source) runRow() flatRow {
 		r.setFigures(s.Figures)
 	}
 	if s.Probe != nil {
-		r.ColdStart = orNull(double(Millis(s.Probe.ColdStart)))
+		r.ColdStart = orNull(double(result.Millis(s.Probe.ColdStart)))
 	}
 	if a := s.Recommendation; a != nil {
 		r.Basis, r.Bottleneck, r.Formula = orNull(string(a.Basis)), orNull(string(a.Bottleneck)), orNull(a.FormulaConcurrency)

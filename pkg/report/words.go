@@ -10,6 +10,8 @@ import (
 
 	"golang.org/x/text/language"
 	"golang.org/x/text/message"
+
+	"github.com/loadtest/loadtest/pkg/result"
 )
 
 var english = message.NewPrinter(language.English)
@@ -55,7 +57,7 @@ func millis(ms float64) string { return number(ms) + " ms" }
 func span(d time.Duration) string {
 	switch {
 	case d < time.Second:
-		return amount(Millis(d)) + " ms"
+		return amount(result.Millis(d)) + " ms"
 	case d < 2*time.Minute:
 		return amount(d.Seconds()) + " s"
 	case d < 2*time.Hour:

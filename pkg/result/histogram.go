@@ -265,3 +265,6 @@ func (s Sketch) Plus(other Sketch) Sketch {
 	}
 	return sum
 }
+
+// Millis is a duration in milliseconds, to the microsecond, as summaries state times.
+func Millis(d time.Duration) float64 { return math.Round(float64(d)/float64(time.Microsecond)) / 1000 }

@@ -8,7 +8,6 @@ import (
 	"gonum.org/v1/gonum/mathext"
 
 	"github.com/loadtest/loadtest/pkg/attack"
-	"github.com/loadtest/loadtest/pkg/report"
 	"github.com/loadtest/loadtest/pkg/result"
 )
 
@@ -103,7 +102,7 @@ func hold(step *result.Step, o result.Objective, needSupport bool) (check result
 		check.Reason = fmt.Sprintf("%d of %d requests did not succeed, and each counts as too slow", t.requests-t.fromDue.Count(), t.requests)
 		return check, ""
 	}
-	check.Observed = new(report.Millis(observed))
+	check.Observed = new(result.Millis(observed))
 	if own, _ := t.at(o, t.fromSend, 0); own-t.lag-starvation(step, o.Percentile) >= o.Limit {
 		check.Verdict = result.Fail
 		return check, ""

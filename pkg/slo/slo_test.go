@@ -6,9 +6,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/loadtest/loadtest/internal/slo"
 	"github.com/loadtest/loadtest/pkg/attack"
 	"github.com/loadtest/loadtest/pkg/result"
+	"github.com/loadtest/loadtest/pkg/slo"
 )
 
 const ms = time.Millisecond

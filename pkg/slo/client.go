@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/loadtest/loadtest/pkg/attack"
-	"github.com/loadtest/loadtest/pkg/report"
 	"github.com/loadtest/loadtest/pkg/result"
 )
 
@@ -38,7 +37,7 @@ func ClientShortfalls(step *result.Step) []result.Finding {
 	}
 	if lag := step.SendLag.Percentile(99); matters(lag, step) {
 		findings = append(findings, result.Error.Findingf("client_lag",
-			"Requests left late (p99 send lag %.1f ms), so the target did not see the planned arrivals. %s", report.Millis(lag), whyLate(step)))
+			"Requests left late (p99 send lag %.1f ms), so the target did not see the planned arrivals. %s", result.Millis(lag), whyLate(step)))
 	}
 	return findings
 }
@@ -94,7 +93,7 @@ func ClientHealth(step *result.Step, client result.Client, shards int) []result.
 	}
 	if added := starvation(step, 99); added > 0 {
 		findings = append(findings, result.Warning.Findingf("client_starved",
-			"The client had to wait for CPU, so up to %.0f ms of the p99 service time is its own. Stop other work on it, or give it more cores.", report.Millis(added)))
+			"The client had to wait for CPU, so up to %.0f ms of the p99 service time is its own. Stop other work on it, or give it more cores.", result.Millis(added)))
 	}
 	if dials := step.Effort.Dials; dials > step.Counts.Sent/2 && dials > 2*step.Effort.Connections {
 		findings = append(findings, result.Warning.Findingf("reconnects",
