@@ -187,8 +187,7 @@ func (j *sizeJob) plan(ctx context.Context, s *session) error {
 	if err := s.clearWithUser(ctx, text, most, requests); err != nil || !j.verify {
 		return err
 	}
-	return s.ask(ctx, j.yes, fmt.Sprintf("--verify will then resize %s, which is billed and can take tens of minutes, and hold %s QPS on it.",
-		s.run.Target.Name, rate(goal.PeakQPS)))
+	return j.askToVerify(ctx, s)
 }
 
 func (j *sizeJob) offer(ctx context.Context, m *measurement) error {

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"fmt"
 	"path/filepath"
 
 	"github.com/loadtest/loadtest/internal/study"
@@ -10,6 +11,13 @@ import (
 	"github.com/loadtest/loadtest/pkg/result"
 	"github.com/loadtest/loadtest/pkg/sizing"
 )
+
+// askToVerify fails unless the user agrees to the resize.
+func (j *sizeJob) askToVerify(ctx context.Context, s *session) error {
+	return s.ask(ctx, j.yes, fmt.Sprintf(
+		"--verify will then resize %s, which is billed and can take tens of minutes, and hold %s QPS on it.",
+		s.run.Target.Name, rate(s.run.Plan.Goal.PeakQPS)))
+}
 
 // prove resizes the target to the recommendation and holds the peak on it.
 // However that ends, it puts the target back, unless --keep has a proved size to keep.
