@@ -58,14 +58,8 @@ func judge(step *result.Step, objectives []result.Objective, needSupport bool) J
 		j.Verdict = Worst(j.Verdict, result.Invalid)
 		j.Findings = append(j.Findings, shortfalls...)
 	}
-	switch empty := step.Count(result.CauseEmptyResult); {
-	case empty > 0 && empty == step.Counts.OK:
-		j.Verdict = result.Fail
-		j.Findings = append(j.Findings, result.Error.Findingf("empty_results",
-			"Every query came back with no results, so the index did little work. Check the filters, and that it has been synced."))
-	case empty > step.Counts.OK/2:
-		j.Findings = append(j.Findings, result.Warning.Findingf("empty_results",
-			"%d of %d queries came back with no results, which is quicker than a real search. Check the filters.", empty, step.Counts.OK))
+	if finding, empty := mostlyEmpty(step, !needSupport); empty {
+		j.Verdict, j.Findings = result.Fail, append(j.Findings, finding)
 	}
 	return j
 }
