@@ -5,8 +5,8 @@ package simulated
 
 import (
 	"context"
+	"maps"
 	"slices"
-	"sort"
 	"time"
 
 	"github.com/loadtest/loadtest/internal/study"
@@ -33,12 +33,23 @@ type EndpointFunc func(at time.Duration, load result.Load) Reply
 // Serve implements Endpoint.
 func (f EndpointFunc) Serve(at time.Duration, load result.Load) Reply { return f(at, load) }
 
+// A BodyEndpoint is an Endpoint whose answer depends on which body a request carries.
+// Its Serve takes the body to be a new one. Other wrappers hide ServeBody, so it goes outermost.
+type BodyEndpoint interface {
+	Endpoint
+	ServeBody(at time.Duration, load result.Load, body int) Reply
+}
+
 // Driver is a study.Driver whose client is never late. Endpoint may be replaced between steps.
+// Requests cycle through Run.Payload.Distinct bodies from step to step; if that is zero, every body is new.
 type Driver struct {
 	Run      *result.Run
 	Endpoint Endpoint
 	now      time.Duration
 }
+
+// Now is the virtual time that all steps so far have taken, their drains included.
+func (d *Driver) Now() time.Duration { return d.now }
 
 // Offer implements study.Driver.
 func (d *Driver) Offer(ctx context.Context, trial study.Trial) (*result.Step, error) {
@@ -46,18 +57,23 @@ func (d *Driver) Offer(ctx context.Context, trial study.Trial) (*result.Step, er
 		return nil, err
 	}
 	p := &play{
-		Trial: trial, driver: d, elapsed: trial.Duration, look: lookEvery,
+		Trial: trial, driver: d, elapsed: trial.Duration, look: 1, unseen: map[int][]attack.Sample{},
 		recorder: result.NewRecorder(d.Run.Start.Add(d.now), result.Labels{}, trial.Load),
+	}
+	for _, step := range d.Run.Steps {
+		p.first += step.Counts.Scheduled
 	}
 	if trial.Concurrency > 0 {
 		p.closedLoop()
 	} else {
 		p.openLoop()
 	}
-	p.recordUntil(p.lastReply)
+	for _, look := range slices.Sorted(maps.Keys(p.unseen)) {
+		p.record(look)
+	}
 	step := p.recorder.Steps(p.elapsed)[0]
-	step.Size = trial.Size
-	d.now += max(p.elapsed, p.lastReply)
+	step.Size, step.Effort.Drain = trial.Size, max(p.lastReply-p.elapsed, 0)
+	d.now += p.elapsed + step.Effort.Drain
 	d.Run.Steps = append(d.Run.Steps, step)
 	return step, nil
 }
@@ -67,9 +83,14 @@ type play struct {
 	study.Trial
 	driver   *Driver
 	recorder *result.Recorder
-	inFlight []attack.Sample
+	// first counts the requests of earlier steps, and sent those of this one.
+	first, sent int64
+	// look numbers Enough's next look. A reply that comes after it waits in unseen, under the look that will see it.
+	look   int
+	unseen map[int][]attack.Sample
+	sample attack.Sample // kept here so that recording it allocates nothing
 
-	elapsed, look, lastReply time.Duration
+	elapsed, lastReply time.Duration
 }
 
 func (p *play) openLoop() {
@@ -87,7 +108,7 @@ func (p *play) openLoop() {
 }
 
 func (p *play) closedLoop() {
-	ready := make([]time.Duration, p.Concurrency)
+	ready := make(instants, p.Concurrency)
 	interval := time.Millisecond // so that a reply which takes no time cannot stop the clock
 	if most := p.driver.Run.Plan.Goal.MaxRate; most > 0 {
 		interval = time.Duration(float64(p.Concurrency) / most * float64(time.Second))
@@ -96,18 +117,17 @@ func (p *play) closedLoop() {
 		}
 	}
 	for ready[0] < p.Duration && !p.endsBefore(ready[0]) {
-		done := max(p.send(ready[0]), ready[0]+interval)
-		ready = ready[1:]
-		ready = slices.Insert(ready, sort.Search(len(ready), func(i int) bool { return ready[i] > done }), done)
+		due := ready.pop()
+		ready.push(max(p.send(due), due+interval))
 	}
 }
 
 // endsBefore shows Enough the replies that have come back at each look up to due.
 func (p *play) endsBefore(due time.Duration) bool {
-	for ; p.look <= due; p.look += lookEvery {
-		p.recordUntil(p.look)
-		if p.Enough != nil && p.Enough(p.recorder.Steps(p.look)[0]) {
-			p.elapsed = p.look
+	for ; p.Enough != nil && time.Duration(p.look)*lookEvery <= due; p.look++ {
+		p.record(p.look)
+		if now := time.Duration(p.look) * lookEvery; p.Enough(p.recorder.Steps(now)[0]) {
+			p.elapsed = now
 			return true
 		}
 	}
@@ -115,21 +135,35 @@ func (p *play) endsBefore(due time.Duration) bool {
 }
 
 func (p *play) send(due time.Duration) (done time.Duration) {
-	reply := p.driver.Endpoint.Serve(p.driver.now+due, p.Load)
-	sample := attack.Sample{Outcome: reply.Outcome, Due: due, Sent: due, Done: due + reply.Took}
-	if reply.FirstToken > 0 {
-		sample.FirstToken = due + reply.FirstToken
+	body := int(p.first + p.sent)
+	if distinct := p.driver.Run.Payload.Distinct; distinct > 0 {
+		body %= distinct
 	}
-	p.inFlight = append(p.inFlight, sample)
-	p.lastReply = max(p.lastReply, sample.Done)
-	return sample.Done
+	var reply Reply
+	if endpoint, ok := p.driver.Endpoint.(BodyEndpoint); ok {
+		reply = endpoint.ServeBody(p.driver.now+due, p.Load, body)
+	} else {
+		reply = p.driver.Endpoint.Serve(p.driver.now+due, p.Load)
+	}
+	done = due + reply.Took
+	p.sample = attack.Sample{Outcome: reply.Outcome, Index: p.sent, Body: body, Due: due, Sent: due, Done: done}
+	if reply.FirstToken > 0 {
+		p.sample.FirstToken = due + reply.FirstToken
+	}
+	if look := int((done + lookEvery - 1) / lookEvery); p.Enough != nil && look > p.look {
+		p.unseen[look] = append(p.unseen[look], p.sample)
+	} else {
+		p.recorder.Record(0, &p.sample)
+	}
+	p.sent++
+	p.lastReply = max(p.lastReply, done)
+	return done
 }
 
-func (p *play) recordUntil(t time.Duration) {
-	p.inFlight = slices.DeleteFunc(p.inFlight, func(s attack.Sample) bool {
-		if s.Done <= t {
-			p.recorder.Record(0, &s)
-		}
-		return s.Done <= t
-	})
+func (p *play) record(look int) {
+	samples := p.unseen[look]
+	for i := range samples {
+		p.recorder.Record(0, &samples[i])
+	}
+	delete(p.unseen, look)
 }

@@ -74,31 +74,3 @@ func (q *Queue) Serve(at time.Duration, _ result.Load) Reply {
 func Refusal(cause string, took time.Duration) Reply {
 	return Reply{Outcome: attack.Outcome{Kind: attack.Throttled, Cause: cause}, Took: took}
 }
-
-// Stalled holds back the requests that arrive during a stall and passes them on together at its end.
-func Stalled(e Endpoint, from, length time.Duration) Endpoint {
-	return EndpointFunc(func(at time.Duration, load result.Load) Reply {
-		var held time.Duration
-		if at >= from && at < from+length {
-			held = from + length - at
-		}
-		reply := e.Serve(at+held, load)
-		reply.Took += held
-		return reply
-	})
-}
-
-// Limited refuses, with the given cause, all but perSecond requests in each second.
-func Limited(e Endpoint, perSecond int, cause string) Endpoint {
-	var second time.Duration
-	var admitted int
-	return EndpointFunc(func(at time.Duration, load result.Load) Reply {
-		if now := at.Truncate(time.Second); now != second {
-			second, admitted = now, 0
-		}
-		if admitted++; admitted > perSecond {
-			return Refusal(cause, time.Millisecond)
-		}
-		return e.Serve(at, load)
-	})
-}
