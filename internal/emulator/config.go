@@ -25,6 +25,7 @@ type Workspace struct {
 	NoDataPlaneInfo  bool `yaml:"no_data_plane_info"` // optimized endpoints give only endpoint_url and id
 	MinQPSNaming     bool `yaml:"min_qps_naming"`     // search endpoints report requested_min_qps
 	WrapPatchAnswers bool `yaml:"wrap_patch_answers"` // PATCH answers {"endpoint": ...}
+	HideBurstScaling bool `yaml:"hide_burst_scaling"` // descriptions leave out burst_scaling_enabled
 }
 
 // Tokens describes the OAuth server.
@@ -93,6 +94,8 @@ type Endpoint struct {
 	Queue    Queue         `yaml:"queue"`
 	Overhead time.Duration `yaml:"overhead"` // latency that holds no slot; 429s take it too
 	Model    Model         `yaml:"model"`
+	Replicas Replicas      `yaml:"replicas"`
+	Cache    Cache         `yaml:"cache"`
 
 	ScaleUpDelay   time.Duration `yaml:"scale_up_delay"`   // default 2 s
 	ScaleDownDelay time.Duration `yaml:"scale_down_delay"` // default 5 minutes
@@ -139,18 +142,43 @@ type Queue struct {
 	PerSlot float64 `yaml:"per_slot"`
 }
 
+// Replicas splits a served entity's slots, or the places in its batch, into replicas that each have their own Queue.
+type Replicas struct {
+	Slots      int      `yaml:"slots"`       // in each replica; default all in one
+	Balancer   Balancer `yaml:"balancer"`    // default two_choices
+	BlindShare float64  `yaml:"blind_share"` // of requests that two_choices sends to any replica, from 0 to 1
+}
+
+// Balancer is the way in which a request's replica is picked.
+type Balancer string
+
+// The balancers. TwoChoices, Databricks' published design, takes the one of two replicas with fewer active requests.
+const (
+	TwoChoices Balancer = "two_choices"
+	Random     Balancer = "random"
+	RoundRobin Balancer = "round_robin"
+)
+
+// Cache is what each replica remembers of the requests that it has admitted. The least recently used goes first.
+type Cache struct {
+	Bodies       int     `yaml:"bodies"`        // whole bodies kept
+	Speedup      float64 `yaml:"speedup"`       // a kept body is served this many times as fast; default 5
+	PromptTokens int     `yaml:"prompt_tokens"` // of prompts kept; a kept prefix takes no PerPromptToken
+}
+
 // Model is a batching language or embedding model. A request holds one place in the batch for
 //
 //	FirstToken + prompt tokens × PerPromptToken + (reply tokens − 1) × PerToken × (1 + Slowdown × share of the batch in use)
 //
 // and the batch has Batch places for each Chunk provisioned. Pay-per-token and external models never fill up.
 type Model struct {
-	Provisioned    int     `yaml:"provisioned"`     // tokens/s or model units; default one chunk
-	MaxProvisioned int     `yaml:"max_provisioned"` // tokens/s; autoscales when above Provisioned
-	Chunk          int     `yaml:"chunk"`           // default 1,000 tokens/s or 50 model units
-	Batch          int     `yaml:"batch"`           // default 16
-	Burst          float64 `yaml:"burst"`           // extra share of places while burst scaling is on
-	HideChunk      bool    `yaml:"hide_chunk"`      // get-model-optimization-info answers 404
+	Provisioned    int     `yaml:"provisioned"`      // tokens/s or model units; default one chunk
+	MaxProvisioned int     `yaml:"max_provisioned"`  // tokens/s; autoscales when above Provisioned
+	Chunk          int     `yaml:"chunk"`            // default 1,000 tokens/s or 50 model units
+	Batch          int     `yaml:"batch"`            // default 16
+	Burst          float64 `yaml:"burst"`            // extra share of places while burst scaling is on
+	HideChunk      bool    `yaml:"hide_chunk"`       // get-model-optimization-info answers 404
+	NoBurstScaling bool    `yaml:"no_burst_scaling"` // model units start with burst_scaling_enabled false
 
 	FirstToken     time.Duration `yaml:"first_token"`
 	PerPromptToken time.Duration `yaml:"per_prompt_token"`

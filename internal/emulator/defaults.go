@@ -88,6 +88,12 @@ func (e Endpoint) withDefaults() Endpoint {
 	e.WorkloadType = cmp.Or(e.WorkloadType, "CPU")
 	e.ScaleUpDelay = cmp.Or(e.ScaleUpDelay, 2*time.Second)
 	e.ScaleDownDelay = cmp.Or(e.ScaleDownDelay, 5*time.Minute)
+	if e.Replicas.Slots > 0 {
+		e.Replicas.Balancer = cmp.Or(e.Replicas.Balancer, TwoChoices)
+	}
+	if e.Cache.Bodies > 0 {
+		e.Cache.Speedup = cmp.Or(e.Cache.Speedup, 5)
+	}
 	if len(e.Entities) == 0 {
 		e.Entities = []Entity{{Name: e.Name + "-1", Traffic: 100}}
 	}

@@ -106,6 +106,9 @@ func (e Endpoint) entityJSON(n Entity) object {
 	case ModelUnits:
 		o["provisioned_model_units"] = e.Model.Provisioned
 		delete(o, "scale_to_zero_enabled")
+		if e.Model.NoBurstScaling {
+			o["burst_scaling_enabled"] = false
+		}
 	case PayPerToken:
 		o = object{"name": n.Name, "foundation_model": object{"name": e.entityName(), "display_name": e.Name}}
 	case ExternalModel:
@@ -134,6 +137,9 @@ func (n servedEntity) concurrency() (least, most int) {
 	return n.MinConcurrency, n.MaxConcurrency
 }
 
+// bursts reports whether model units may take spare capacity, which they do unless told not to.
+func (n servedEntity) bursts() bool { return n.Burst == nil || *n.Burst }
+
 // slotRange gives the slots that an entity has while awake, and the step by which they change.
 func (e Endpoint) slotRange(n servedEntity) (least, most, step int) {
 	switch e.Kind {
@@ -143,7 +149,7 @@ func (e Endpoint) slotRange(n servedEntity) (least, most, step int) {
 	case ProvisionedThroughput:
 		return e.Model.places(max(n.MinThroughput, e.Model.Chunk), false), e.Model.places(n.MaxThroughput, false), e.Model.Batch
 	case ModelUnits:
-		places := e.Model.places(n.ModelUnits, n.Burst == nil || *n.Burst)
+		places := e.Model.places(n.ModelUnits, n.bursts())
 		return places, places, e.Model.Batch
 	default:
 		return math.MaxInt32, math.MaxInt32, 1

@@ -32,10 +32,11 @@ func (s *Server) describeEndpoint(c call, e *endpoint) object {
 	if e.Stopped {
 		state["ready"], state["suspend"], deployed = "NOT_READY", "STOPPED", "DEPLOYMENT_STOPPED"
 	}
+	showBurst := e.Kind == ModelUnits && !s.config.Workspace.HideBurstScaling
 	o := object{
 		"name": e.Name, "id": idOf(e.Name), "creator": userName, "route_optimized": e.RouteOptimized,
 		"permission_level": permissionLevel(c.token, e.Name), "state": state,
-		"config": e.deployed.describe(func(i int) object {
+		"config": e.deployed.describe(showBurst, func(i int) object {
 			if e.entities[i].asleep(c.now) {
 				return deploymentState(deployed, "Scaled to zero")
 			}
@@ -43,7 +44,7 @@ func (s *Server) describeEndpoint(c call, e *endpoint) object {
 		}),
 	}
 	if e.pending != nil {
-		pending := e.pending.describe(func(int) object {
+		pending := e.pending.describe(showBurst, func(int) object {
 			if e.updating() {
 				return deploymentState("DEPLOYMENT_CREATING", "Provisioning resources")
 			}
@@ -114,11 +115,15 @@ func (d *deployment) decoded() (config object, entities []object) {
 }
 
 // describe is the config as GET shows it.
-func (d *deployment) describe(stateOf func(entity int) object) object {
+func (d *deployment) describe(showBurst bool, stateOf func(entity int) object) object {
 	config, entities := d.decoded()
 	for i, o := range entities {
 		o["name"], o["state"], o["creator"] = d.Entities[i].Name, stateOf(i), userName
 		hideWriteOnly(o)
+		delete(o, "burst_scaling_enabled")
+		if showBurst {
+			o["burst_scaling_enabled"] = d.Entities[i].bursts()
+		}
 	}
 	config["config_version"] = d.version
 	config["traffic_config"] = object{"routes": mapped(d.Traffic.Routes, func(r trafficRoute) trafficRoute {
@@ -128,9 +133,7 @@ func (d *deployment) describe(stateOf func(entity int) object) object {
 }
 
 func hideWriteOnly(o object) {
-	maps.DeleteFunc(o, func(key string, _ any) bool {
-		return key == "burst_scaling_enabled" || strings.HasSuffix(key, "_plaintext")
-	})
+	maps.DeleteFunc(o, func(key string, _ any) bool { return strings.HasSuffix(key, "_plaintext") })
 	for _, value := range o {
 		if inner, ok := value.(object); ok {
 			hideWriteOnly(inner)

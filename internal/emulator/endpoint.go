@@ -33,7 +33,7 @@ type entity struct {
 	name    string
 	traffic int
 	service ServiceTime
-	slots   slots
+	slots   pool
 	scaler  scaler
 
 	scalesToZero bool
@@ -47,6 +47,7 @@ type work struct {
 	promptTokens int
 	replyTokens  int
 	maxTokens    int // reserved against the output quota
+	keys         cacheKeys
 }
 
 // booking is the course of an admitted request, without the endpoint's overhead.
@@ -106,7 +107,7 @@ func (e *endpoint) deploy(d *deployment, now time.Time) {
 		n := &entity{
 			name:         served.Name,
 			service:      e.Service,
-			slots:        slots{count: least, queue: e.Queue},
+			slots:        e.newPool(least),
 			scaler:       scaler{least: least, most: most, step: step, upDelay: e.ScaleUpDelay, downDelay: e.ScaleDownDelay, since: now},
 			scalesToZero: served.ScaleToZero != nil && *served.ScaleToZero,
 		}
@@ -164,15 +165,20 @@ func (e *endpoint) admit(now time.Time, w work, entityName string, random *rand.
 		arrival = n.awakeAt
 	}
 
-	m := e.Model
-	prefill := n.service.draw(random, w.bytes) + m.FirstToken + time.Duration(w.promptTokens)*m.PerPromptToken
-	perToken := scaled(m.PerToken, 1+m.Slowdown*n.slots.used(arrival))
+	m, replica := e.Model, n.slots.balance(arrival, random)
+	unread := w.promptTokens - replica.cachedTokens(w.keys)
+	prefill := n.service.draw(random, w.bytes) + m.FirstToken + time.Duration(unread)*m.PerPromptToken
+	perToken := scaled(m.PerToken, 1+m.Slowdown*replica.used(arrival))
+	if replica.bodies.has(w.keys.body) {
+		prefill, perToken = scaled(prefill, 1/e.Cache.Speedup), scaled(perToken, 1/e.Cache.Speedup)
+	}
 	hold := prefill + time.Duration(max(w.replyTokens-1, 0))*perToken
 	n.scaler.offered += hold
-	start, ok := n.slots.take(arrival, hold)
+	start, ok := replica.take(arrival, hold)
 	if !ok {
 		return booking{}, e.full
 	}
+	replica.remember(w.keys)
 	b := booking{entity: n.name, arrival: arrival, start: start, firstToken: start.Add(prefill), finish: start.Add(hold), perToken: perToken}
 	e.chargeLimits(now, b.finish, w)
 	return b, nil

@@ -63,7 +63,7 @@ func (e *endpoint) readRequest(r *http.Request) (request, *reply) {
 	if refused != nil {
 		return request{}, refused
 	}
-	q := request{work: work{bytes: size}}
+	q := request{work: work{bytes: size, keys: cacheKeys{body: e.Cache.bodyKey(body.Raw)}}}
 	switch e.Task {
 	case Chat, Completions:
 		refused = e.readPrompt(body, &q)

@@ -52,6 +52,10 @@ func (e *endpoint) readPrompt(body gjson.Result, q *request) *reply {
 		return refused
 	}
 
+	if e.Cache.PromptTokens > 0 {
+		q.keys.blocks = blockKeys(e.promptText(fields))
+	}
+
 	q.replyTokens = e.Model.ReplyTokens
 	if most := fields["max_tokens"]; most.Type != gjson.Null {
 		if most.Num < 1 || most.Num > largestNumber || most.Num != float64(most.Int()) {
@@ -69,6 +73,21 @@ func (e *endpoint) readPrompt(body gjson.Result, q *request) *reply {
 		return badRequest("Bad request: 'stream_options' is only allowed when 'stream' is true.")
 	}
 	return nil
+}
+
+// promptText is what the model reads. A message's role fills its template tokens.
+func (e *endpoint) promptText(fields map[string]gjson.Result) string {
+	var text strings.Builder
+	if e.Task == Chat {
+		for _, message := range fields["messages"].ForEach {
+			fmt.Fprintf(&text, "%-*s%s", templateTokens*bytesPerToken, message.Get("role").Str, message.Get("content"))
+		}
+	} else {
+		for _, prompt := range fields["prompt"].Array() {
+			text.WriteString(prompt.Str)
+		}
+	}
+	return text.String()
 }
 
 func countMessages(messages gjson.Result) (tokens int, refused *reply) {

@@ -50,6 +50,9 @@ func (s *slots) used(now time.Time) float64 {
 	return min(1, float64(s.busy.after(now))/float64(s.count))
 }
 
+// active counts the requests that hold a slot or wait for one.
+func (s *slots) active(now time.Time) int { return s.busy.after(now) + s.waiting.after(now) }
+
 // take books the earliest free slot, unless the queue is full. Successive calls must not go back in time.
 func (s *slots) take(now time.Time, hold time.Duration) (start time.Time, ok bool) {
 	start = now

@@ -143,8 +143,34 @@ func (k *checker) endpoint(e Endpoint) {
 			k.require(!strings.EqualFold(key, field.Tag.Get("json")), "extra field %q is one that the emulator sets itself", key)
 		}
 	}
+	k.require(e.Kind == ModelUnits || !e.Model.NoBurstScaling, "no_burst_scaling is for the kind model_units")
 	k.entities(e.Entities)
 	k.model(e.Model)
+	k.replicas(e)
+	k.cache(e)
+}
+
+func (k *checker) replicas(e Endpoint) {
+	r := e.Replicas
+	if r.Slots == 0 {
+		k.require(r == Replicas{}, "replicas needs slots, the number in each replica")
+		return
+	}
+	k.require(e.Kind.sizedInSlots() || e.Kind.sizedInChunks(), "the kind %s never fills up; leave out replicas", e.Kind)
+	oneOf(k, "balancer", r.Balancer, TwoChoices, Random, RoundRobin)
+	k.require(r.BlindShare <= 1, "blind_share must be at most 1")
+	k.require(r.BlindShare == 0 || r.Balancer == TwoChoices, "blind_share is for the balancer two_choices")
+}
+
+func (k *checker) cache(e Endpoint) {
+	c := e.Cache
+	k.require(c.Bodies > 0 || c.Speedup == 0, "cache speedup needs bodies, the number to keep")
+	k.require(c.Bodies == 0 || c.Speedup >= 1, "cache speedup must be at least 1")
+	if c.PromptTokens > 0 {
+		k.require(c.PromptTokens >= blockTokens, "cache prompt_tokens must be at least %d, one block", blockTokens)
+		k.require((e.Task == Chat || e.Task == Completions) && e.Model.PerPromptToken > 0,
+			"cache prompt_tokens needs the task chat or completions, and a per_prompt_token to save")
+	}
 }
 
 func (k *checker) entities(entities []Entity) {
