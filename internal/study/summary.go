@@ -127,8 +127,9 @@ func judgeMeasured(s *report.Summary, run *result.Run) {
 	stages := run.StepsFor(result.Measure)
 	whole := result.Sum(stages)
 	judgement := slo.Judge(whole, run.Plan.Objectives)
-	s.Figures, s.Objectives, s.Verdict = new(report.FiguresOf(whole)), judgement.Checks, judgement.Verdict
+	s.Figures, s.Objectives, s.Verdict = new(report.FiguresOf(stages...)), judgement.Checks, judgement.Verdict
 	s.Findings = slices.Concat(s.Findings, judgement.Findings, slo.ClientHealth(whole, run.Client, len(run.Shards)))
+	judgeBacklog(s, run)
 	if len(stages) < 2 {
 		return
 	}
@@ -139,6 +140,23 @@ func judgeMeasured(s *report.Summary, run *result.Run) {
 		} else if shortfalls := slo.ClientShortfalls(stage); len(shortfalls) > 0 && s.Verdict == result.Pass {
 			s.Verdict = result.Invalid
 			s.Findings = append(s.Findings, shortfalls...)
+		}
+	}
+}
+
+// judgeBacklog fails a run that fell behind, as a whole or in any stage but a spike from which it recovered.
+func judgeBacklog(s *report.Summary, run *result.Run) {
+	readings := []slo.Reading{slo.Read(run.StepsFor(result.Measure)...)}
+	for i, step := range run.Steps {
+		recovered := slices.ContainsFunc(s.Spikes, func(spike report.Spike) bool { return spike.Step == i && spike.Recovered })
+		if step.Purpose == result.Measure && !recovered {
+			readings = append(readings, slo.Read(step))
+		}
+	}
+	for _, reading := range readings {
+		if finding, ok := reading.KeepsUp(); !ok {
+			s.Verdict, s.Findings = result.Fail, append(s.Findings, finding)
+			return
 		}
 	}
 }

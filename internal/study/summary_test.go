@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/loadtest/loadtest/internal/study"
+	"github.com/loadtest/loadtest/internal/study/simulated"
 	"github.com/loadtest/loadtest/pkg/attack"
 	"github.com/loadtest/loadtest/pkg/result"
 )
@@ -69,4 +70,31 @@ func TestSizingAndReviewMakeEachPointOnce(t *testing.T) {
 			t.Errorf("%s: %v", code, same)
 		}
 	}
+}
+
+func TestBacklogFailsARunUnlessItWasASpikeThatDrained(t *testing.T) {
+	// 8 workers of 100 ms serve 80 QPS.
+	queued := func(loads ...result.Load) *result.Run {
+		recorder := result.NewRecorder(time.Time{}, result.Labels{}, loads...)
+		queue := &simulated.Queue{Slots: 8, Depth: 1 << 30, Hold: simulated.Constant(100 * ms)}
+		var stages []attack.Stage
+		for _, load := range loads {
+			stages = append(stages, load.Stage())
+		}
+		for _, due := range attack.Even(stages...) {
+			recorder.Record(0, &attack.Sample{Due: due, Sent: due, Done: due + queue.Serve(due, result.Load{}).Took})
+		}
+		return &result.Run{Command: result.CommandRun, Steps: recorder.Steps(time.Hour)}
+	}
+	calm, over := result.Steady(result.Measure, 20, 30*time.Second), result.Steady(result.Measure, 120, 10*time.Second)
+	wantSummary(t, queued(calm, over, calm), result.Fail, "backlog")
+	if s := study.Summarize(queued(over, over)); s.Verdict != result.Fail || s.ServedQPS < 79 || s.ServedQPS > 81 {
+		t.Errorf("%s, and served %v QPS", s.Verdict, s.ServedQPS)
+	}
+	over.Name = study.SpikeName
+	if s := study.Summarize(queued(calm, over, calm)); s.Verdict != result.Pass {
+		t.Errorf("a spike that drained is %s: %v", s.Verdict, s.Findings)
+	}
+	calm.Rate, calm.EndRate = 75, 75
+	wantSummary(t, queued(calm, over, calm), result.Fail, "backlog")
 }

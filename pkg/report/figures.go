@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/loadtest/loadtest/pkg/result"
+	"github.com/loadtest/loadtest/pkg/slo"
 )
 
 // Figures are a step's measurements as plain numbers.
@@ -54,14 +55,15 @@ type GroupFigures struct {
 	Latency  *Percentiles  `json:"latency_ms,omitempty"`
 }
 
-// FiguresOf reads the figures off a step.
-func FiguresOf(s *result.Step) Figures {
+// FiguresOf reads the figures off a step, or off stages that ran back to back.
+func FiguresOf(steps ...*result.Step) Figures {
+	s := result.Sum(steps)
 	named := func(name string) GroupFigures { return GroupFigures{Name: name} }
 	return Figures{
 		Seconds:    rounded(s.Elapsed.Seconds()),
 		Requests:   s.Counts,
 		OfferedQPS: rounded(s.PerSecond(s.Counts.Scheduled)),
-		ServedQPS:  rounded(s.PerSecond(s.Counts.OK)),
+		ServedQPS:  rounded(slo.Read(steps...).Served),
 		Latency:    percentilesOf(s.Latency),
 		Service:    percentilesOf(s.Service),
 		SendLag:    percentilesOf(s.SendLag),

@@ -58,6 +58,9 @@ func judge(step *result.Step, objectives []result.Objective, needSupport bool) J
 		j.Verdict = Worst(j.Verdict, result.Invalid)
 		j.Findings = append(j.Findings, shortfalls...)
 	}
+	if finding, ok := Read(step).KeepsUp(); !ok {
+		j.Verdict, j.Findings = result.Fail, append(j.Findings, finding)
+	}
 	if finding, empty := mostlyEmpty(step, !needSupport); empty {
 		j.Verdict, j.Findings = result.Fail, append(j.Findings, finding)
 	}
