@@ -5,6 +5,7 @@ import (
 	"context"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 	"time"
 
@@ -12,10 +13,15 @@ import (
 )
 
 func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	// Listening for a signal would undo nohup, and the shell's shielding of a background job from Ctrl-C.
+	optional := slices.DeleteFunc([]os.Signal{os.Interrupt, syscall.SIGHUP}, signal.Ignored)
+	ctx, stop := signal.NotifyContext(context.Background(), append(optional, syscall.SIGTERM)...)
 	// The first signal asks for a report, and a later one kills. One that follows
-	// at once is the same request: timeout(1) and a closing terminal send two.
-	context.AfterFunc(ctx, func() { time.AfterFunc(time.Second, stop) })
+	// at once is the same request: timeout(1) sends two. A terminal that closes is never in a hurry.
+	context.AfterFunc(ctx, func() {
+		signal.Ignore(syscall.SIGHUP)
+		time.AfterFunc(time.Second, stop)
+	})
 	// A reader that has gone away, such as head, must not cost the saved run.
 	signal.Ignore(syscall.SIGPIPE)
 	os.Exit(cli.Main(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))

@@ -2,11 +2,13 @@ package cli
 
 import (
 	"bufio"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
+	"syscall"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -100,10 +102,11 @@ func (a *app) show(asJSON bool, s *report.Summary, run *result.Run) error {
 func (a *app) print(format report.Format, s *report.Summary, run *result.Run) error {
 	a.exitCode = exitCodes[s.Verdict]
 	out := bufio.NewWriter(a.stdout)
-	if err := report.Write(out, format, s, run); err != nil {
-		return err
+	err := cmp.Or(report.Write(out, format, s, run), out.Flush())
+	if errors.Is(err, syscall.EPIPE) { // a reader that has had enough, such as head, does not change the verdict
+		return nil
 	}
-	return out.Flush()
+	return err
 }
 
 func hostname() string {
