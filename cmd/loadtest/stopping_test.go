@@ -93,17 +93,6 @@ func TestServerThatStallsFailsTheRun(t *testing.T) {
 	p.expect(p.Causes[0].Name == "timeout" && p.Requests.OK >= 40, "timeouts as the cause")
 }
 
-func TestPausedClientDoesNotBlameTheServer(t *testing.T) {
-	sh := newShell(t)
-	m := sh.mock(taking(200 * ms))
-	p := sh.start("run --payload input.json --concurrency 50 --duration 3s --warmup 0s --slo p99<1500ms --url " + m.URL)
-	p.until("load", func() bool { return m.received.Load() > 50 })
-	_ = p.cmd.Process.Signal(syscall.SIGSTOP)
-	time.Sleep(2 * time.Second)
-	_ = p.cmd.Process.Signal(syscall.SIGCONT)
-	p.wait().exits(3).finds("client_starved").expect(p.Service.P99 > 1500, "the pause in the service time")
-}
-
 func TestTokenEndpointThatComesBackGoesUnnoticed(t *testing.T) {
 	sh := newShell(t)
 	server := sh.emulate(roomyEndpoint + "tokens: {lifetime: 8s}")

@@ -37,8 +37,8 @@ type Load struct {
 	Stop <-chan struct{}
 	// Admit, if set, is asked from many goroutines before each request. The load ends at its first no.
 	Admit func() bool
-	// Waited, if set, is told for every 10 ms of the attack how long a reply that
-	// arrived then would have waited for this process to get to it.
+	// Waited, if set, is told for every WaitEvery of the attack how long a reply that arrived
+	// then would have waited for this process to get to it. A suspend counts as one such wait.
 	Waited func(at, wait time.Duration)
 }
 
@@ -81,6 +81,7 @@ type attack struct {
 	stop     context.CancelFunc
 	cutAt    atomic.Int64
 	running  sync.WaitGroup
+	stalls   stalls
 }
 
 const never = math.MaxInt64
@@ -155,7 +156,12 @@ func (t *attack) now() time.Duration { return time.Since(t.load.Start) }
 // enlist points a sender at this attack, and returns the function that takes its samples.
 func (t *attack) enlist(s *sender, lane int) func(*Sample) {
 	s.call = call{epoch: t.load.Start, timeout: t.config.Timeout, judge: t.config.Judge, closedLoop: t.load.Schedule == nil}
-	return func(sample *Sample) { t.sink.Record(lane, sample) }
+	return func(sample *Sample) {
+		if t.load.Waited != nil {
+			sample.Stall = t.stalls.behind(sample)
+		}
+		t.sink.Record(lane, sample)
+	}
 }
 
 func (t *attack) send(s *sender, index int64, due time.Duration, record func(*Sample)) {

@@ -107,6 +107,9 @@ func (l *lane) dispatch(schedule Schedule) {
 		if int64(due) >= l.cutAt.Load() || !l.admit() {
 			return
 		}
+		if now-due > ShortestStall {
+			l.stalls.sentLate(due, now)
+		}
 		l.grow(aheadOfNeed)
 		if j := (job{index, due}); now-due > giveUpAfter || !l.handOver(j) {
 			l.giveUp(j)

@@ -57,6 +57,9 @@ type Sample struct {
 	BytesOut, BytesIn int64
 	// Resent is set if the request went again because the server was known not to have read it.
 	Resent bool
+	// Stall is the longest stall of this process that may have slowed the request or made it fail.
+	// It is zero if there was none, or the Load has no Waited.
+	Stall time.Duration
 }
 
 // Latency is what a caller would have waited: from due to the last byte.

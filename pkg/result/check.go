@@ -33,7 +33,7 @@ func (s *Step) check() error {
 	if s.Elapsed < 0 || s.Duration < 0 || s.Rate < 0 || s.EndRate < 0 || s.Concurrency < 0 {
 		return errors.New("its load is negative")
 	}
-	if !s.addsUp() || !groupsAddUp(s.ByFile) || !groupsAddUp(s.BySize) || !groupsAddUp(s.ByServer) {
+	if !s.addsUp() || !s.Stalled.addsUp() || !groupsAddUp(s.ByFile) || !groupsAddUp(s.BySize) || !groupsAddUp(s.ByServer) {
 		return errors.New("its counts do not add up")
 	}
 	if s.SendLag.Count() > s.Counts.Sent || max(s.FirstToken.Count(), s.PerToken.Count()) > s.Counts.OK {

@@ -158,6 +158,9 @@ func (f *freshStep) record(s *attack.Sample, labels *Labels) {
 	if s.Kind == attack.Unsent {
 		return
 	}
+	if s.Stall > 0 {
+		f.Stalled.record(s)
+	}
 	if labels.BySize {
 		groupOf(&f.BySize, 1<<bits.Len64(uint64(max(s.BytesOut, 1)-1))).record(s)
 	}

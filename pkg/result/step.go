@@ -110,6 +110,8 @@ type Step struct {
 	SendLag Histogram `json:"send_lag,omitzero"`
 	// ClientWait is how long the client took to notice an event, sampled evenly in time.
 	ClientWait Histogram `json:"client_wait,omitzero"`
+	// Stalled is the part of the step that a stall of the client may have slowed or made fail.
+	Stalled Stalled `json:"stalled,omitzero"`
 	// FirstToken runs from due to the first text of a stream, and PerToken is
 	// each stream's mean time for an output token after that.
 	FirstToken Histogram `json:"first_token,omitzero"`
@@ -187,6 +189,7 @@ func (s *Step) Count(cause string) int64 {
 // shard's does. It keeps nothing that other may later change.
 func (s *Step) Add(other *Step) {
 	s.addTotals(other)
+	s.Stalled.Shared = s.Stalled.Longest > 0
 	s.Elapsed = max(s.Elapsed, other.Elapsed)
 	s.Effort.Connections += other.Effort.Connections
 	s.Effort.Drain = max(s.Effort.Drain, other.Effort.Drain)
@@ -225,6 +228,7 @@ func (s *Step) addTotals(other *Step) {
 	s.Group.Add(&other.Group)
 	s.SendLag.Add(other.SendLag)
 	s.ClientWait.Add(other.ClientWait)
+	s.Stalled.add(&other.Stalled)
 	s.FirstToken.Add(other.FirstToken)
 	s.PerToken.Add(other.PerToken)
 	s.Tokens.Input += other.Tokens.Input

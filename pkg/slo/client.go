@@ -21,6 +21,12 @@ const (
 func ClientShortfalls(step *result.Step) []result.Finding {
 	var findings []result.Finding
 	unsent := fmt.Sprintf("%d of %d requests were never sent", step.Counts.Unsent, step.Counts.Scheduled)
+	pause, paused := pauseOf(step)
+	if paused {
+		findings = append(findings, result.Error.Findingf("client_paused",
+			"The client stood still %s, so the target did not get the planned load. "+
+				"Run it again where it is not stopped (Ctrl-Z), suspended or short of CPU.", pause))
+	}
 	switch {
 	case step.Count(attack.CauseDescriptors) > 0:
 		findings = append(findings, result.Error.Findingf("client_descriptors",
@@ -32,10 +38,10 @@ func ClientShortfalls(step *result.Step) []result.Finding {
 	case step.Count(attack.CauseInFlight) > 0:
 		findings = append(findings, result.Error.Findingf("client_in_flight",
 			"The client reached its limit of requests in flight: %s. Raise --max-in-flight to at least %d.", unsent, inFlightNeeded(step)))
-	default:
+	case !paused:
 		findings = append(findings, result.Error.Findingf("client_unsent", "The client fell behind: %s. %s", unsent, whyLate(step)))
 	}
-	if lag := step.SendLag.Percentile(99); matters(lag, step) {
+	if lag := step.SendLag.Percentile(99); matters(lag, step) && !paused && !onlyHiccups(step) {
 		findings = append(findings, result.Error.Findingf("client_lag",
 			"Requests left late (p99 send lag %.1f ms), so the target did not see the planned arrivals. %s", result.Millis(lag), whyLate(step)))
 	}
@@ -45,6 +51,14 @@ func ClientShortfalls(step *result.Step) []result.Finding {
 // matters reports whether a delay in the client is long, both in itself and beside the target's time.
 func matters(delay time.Duration, step *result.Step) bool {
 	return delay > mostLag && delay > step.Service.Percentile(50)/10
+}
+
+// onlyHiccups reports whether a few brief stalls account for the send lag. They bunch requests and
+// lengthen latency, so they cannot make a pass. They do bend the tail to which a size is fitted.
+func onlyHiccups(step *result.Step) bool {
+	return (step.Purpose == result.Measure || step.Purpose == result.Verify) &&
+		step.SendLag.Percentile(99) < min(attack.ShortestPause, stallTurns*step.ClientWait.Max()) &&
+		!matters(step.SendLag.Percentile(100*(1-mostStalled)), step)
 }
 
 // whyLate tells a client with too little CPU from one with too few connections.
@@ -57,10 +71,11 @@ func whyLate(step *result.Step) string {
 }
 
 // starvation is how much of a service time at that percentile may be the client's own wait for CPU.
-// A reply can take more than one turn to read, hence twice the wait.
+// A pause touches only some of the requests, and stallsExplain weighs those.
 func starvation(step *result.Step, percentile float64) time.Duration {
-	if wait := step.ClientWait.Percentile(max(99, percentile)); matters(wait, step) {
-		return 2 * wait
+	wait := step.ClientWait.Percentile(max(99, percentile))
+	if matters(wait, step) && step.Stalled.Longest < attack.ShortestPause {
+		return stallTurns * wait
 	}
 	return 0
 }

@@ -48,6 +48,9 @@ func judge(step *result.Step, objectives []result.Objective, needSupport bool) J
 	j := Judgement{Verdict: result.Pass}
 	for _, o := range objectives {
 		check, code := hold(step, o, needSupport)
+		if check.Verdict == result.Fail && stallsExplain(step, o) {
+			check.Verdict, check.Reason, code = result.Invalid, stallReason(step), stallCode(step)
+		}
 		j.Checks = append(j.Checks, check)
 		j.Verdict = Worst(j.Verdict, check.Verdict)
 		if code != "" {
@@ -174,7 +177,7 @@ func support(o result.Objective) int64 {
 func ClearlyBroken(step *result.Step, objectives []result.Objective) []result.Objective {
 	var broken []result.Objective
 	for _, o := range objectives {
-		if check, _ := hold(step, o, false); check.Verdict != result.Fail {
+		if check, _ := hold(step, o, false); check.Verdict != result.Fail || stallsExplain(step, o) {
 			continue
 		}
 		t, allowed := tally(step, o), o.Share
