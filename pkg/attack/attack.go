@@ -6,6 +6,7 @@ import (
 	"math"
 	"math/big"
 	"runtime"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -174,8 +175,10 @@ func cores() int { return min(runtime.GOMAXPROCS(0), MaxLanes) }
 func (t *attack) startClosedLoop() {
 	clients := min(t.load.Concurrency, t.config.MaxInFlight)
 	for len(t.senders) < clients {
-		t.senders = append(t.senders, &sender{attacker: t.Attacker})
+		t.senders = append(t.senders, t.newSender())
 	}
+	// A closed loop may use only a part of the pool, and neighbouring seats are spread over the addresses.
+	slices.SortFunc(t.senders, func(a, b *sender) int { return a.seat - b.seat })
 	// Goroutines move between cores, so more lanes than cores keep two from meeting at one lock.
 	lanes := min(4*cores()-3, MaxLanes)
 	var interval time.Duration // the least between one client's requests

@@ -14,6 +14,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/netip"
 	"net/url"
 	"slices"
 	"sync/atomic"
@@ -47,6 +48,10 @@ type Config struct {
 	Timeout time.Duration
 	// MaxInFlight is lowered to what the limit on file descriptors allows.
 	MaxInFlight int
+
+	// Tests stand in for DNS.
+	lookUp      func(ctx context.Context, host string) ([]string, error)
+	lookUpEvery time.Duration
 }
 
 // An Attacker keeps a pool of connections to one URL, from one attack to the
@@ -56,7 +61,7 @@ type Attacker struct {
 	url    *url.URL
 	dialer *dialer
 	// connect opens a connection, or a stream's share of one.
-	connect func() (conn, error)
+	connect func(address string) (conn, error)
 	// atLimit is the cause given to a request that found MaxInFlight reached.
 	atLimit string
 
@@ -64,6 +69,8 @@ type Attacker struct {
 	life    context.Context
 	end     context.CancelFunc
 	senders []*sender
+	// seats counts the senders ever made, and moving those that are changing their address.
+	seats, moving atomic.Int64
 }
 
 // New finds the addresses at which the URL's host answers. It sends no request.
@@ -94,6 +101,9 @@ func New(ctx context.Context, config Config) (*Attacker, error) {
 		return nil, err
 	}
 	a.life, a.end = context.WithCancel(context.WithoutCancel(ctx))
+	if _, err := netip.ParseAddr(a.dialer.book.host); err != nil {
+		go a.dialer.book.follow(a.life, cmp.Or(config.lookUpEvery, lookUpEvery))
+	}
 	if config.HTTP2 {
 		a.connect = newHTTP2Pool(a).connect
 	} else {
@@ -134,7 +144,7 @@ type Path struct {
 func (a *Attacker) Path() Path {
 	return Path{
 		Proxy:       a.dialer.proxy != nil,
-		Addresses:   len(*a.dialer.addresses.Load()),
+		Addresses:   len(a.dialer.book.current.Load().addresses),
 		RoundTrip:   time.Duration(a.dialer.roundTrip.Load()),
 		MaxInFlight: a.config.MaxInFlight,
 	}
@@ -146,8 +156,10 @@ func (a *Attacker) Path() Path {
 func (a *Attacker) Warm(ctx context.Context, n int) error {
 	const atOnce = 64
 	defer context.AfterFunc(ctx, a.end)()
-	for len(a.senders) < min(n, a.config.MaxInFlight) {
-		a.senders = append(a.senders, &sender{attacker: a})
+	// Requests take the connections in turn, so each address needs as many as the others.
+	n, addresses := max(n, len(a.senders)), a.Path().Addresses
+	for len(a.senders) < min((n+addresses-1)/addresses*addresses, a.config.MaxInFlight) {
+		a.senders = append(a.senders, a.newSender())
 	}
 	var open atomic.Int64
 	dials, failed := errgroup.WithContext(ctx)

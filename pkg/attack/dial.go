@@ -18,13 +18,9 @@ import (
 // DialsPerCore is the most new connections a second on the clock. It keeps TLS handshakes to about a fifth of the CPU.
 const DialsPerCore = 500
 
-const (
-	dialTimeout = 10 * time.Second
-	// stragglerWait is how much longer than the quickest address the others may take to answer.
-	stragglerWait = 500 * time.Millisecond
-)
+const dialTimeout = 10 * time.Second
 
-// dialer spreads connections over the addresses of the target, or of its proxy.
+// dialer opens connections to the addresses of the target, or of its proxy.
 type dialer struct {
 	hostPort string
 	tls      *tls.Config // nil for http://
@@ -32,10 +28,8 @@ type dialer struct {
 	proxyTLS *tls.Config
 	http2    bool
 	pace     *rate.Limiter
+	book     *addressBook
 
-	addresses             atomic.Pointer[[]string]
-	resolving             sync.Mutex
-	turn                  atomic.Uint64
 	roundTrip             atomic.Int64
 	dials, open, mostOpen atomic.Int64
 }
@@ -54,7 +48,12 @@ func newDialer(ctx context.Context, u *url.URL, config Config) (*dialer, error) 
 	if d.proxy != nil && d.proxy.Scheme == "https" {
 		d.proxyTLS = tlsFor(d.proxy, config.TLS, false)
 	}
-	return d, d.resolve(ctx)
+	firstHop, role := d.hostPort, ""
+	if d.proxy != nil {
+		firstHop, role = hostPort(d.proxy), "the proxy "
+	}
+	d.book = newAddressBook(firstHop, config.lookUp)
+	return d, d.book.refresh(ctx, role, dialTimeout)
 }
 
 func hostPort(u *url.URL) string {
@@ -74,44 +73,6 @@ func tlsFor(u *url.URL, base *tls.Config, http2 bool) *tls.Config {
 	return config
 }
 
-// resolve keeps the addresses that answer, since a host often has IPv6 ones that the client cannot reach.
-func (d *dialer) resolve(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
-	defer cancel()
-	firstHop, what := d.hostPort, ""
-	if d.proxy != nil {
-		firstHop, what = hostPort(d.proxy), "the proxy "
-	}
-	host, port, _ := net.SplitHostPort(firstHop)
-	ips, err := net.DefaultResolver.LookupHost(ctx, host)
-	if err != nil {
-		return fmt.Errorf("cannot find %s%s: %w", what, host, err)
-	}
-	errs := make([]error, len(ips))
-	var tries sync.WaitGroup
-	for i, ip := range ips {
-		tries.Go(func() {
-			var c net.Conn
-			if c, errs[i] = new(net.Dialer).DialContext(ctx, "tcp", net.JoinHostPort(ip, port)); errs[i] == nil {
-				_ = c.Close()
-				time.AfterFunc(stragglerWait, cancel)
-			}
-		})
-	}
-	tries.Wait()
-	var answering []string
-	for i, ip := range ips {
-		if errs[i] == nil {
-			answering = append(answering, net.JoinHostPort(ip, port))
-		}
-	}
-	if len(answering) == 0 {
-		return fmt.Errorf("cannot connect to %s%s: %w", what, firstHop, errs[0])
-	}
-	d.addresses.Store(&answering)
-	return nil
-}
-
 // A link is an open connection to the target, past any proxy and TLS.
 type link struct {
 	net.Conn
@@ -128,14 +89,12 @@ func (l *link) Close() error {
 }
 
 // dial opens a link that lasts until it is closed or life ends.
-func (d *dialer) dial(life context.Context) (*link, error) {
+func (d *dialer) dial(life context.Context, address string) (*link, error) {
 	ctx, cancel := context.WithTimeout(life, dialTimeout)
 	defer cancel()
-	addresses := *d.addresses.Load()
 	began := time.Now()
-	tcp, err := new(net.Dialer).DialContext(ctx, "tcp", addresses[d.turn.Add(1)%uint64(len(addresses))])
+	tcp, err := new(net.Dialer).DialContext(ctx, "tcp", address)
 	if err != nil {
-		d.resolveAgain(life, err)
 		return nil, err
 	}
 	l := &link{socket: newSocket(tcp.(*net.TCPConn)), handshake: time.Since(began)}
@@ -183,14 +142,10 @@ func (d *dialer) secure(ctx context.Context, l *link) error {
 	return nil
 }
 
-// resolveAgain follows a load balancer whose addresses change during a long run.
-func (d *dialer) resolveAgain(life context.Context, after error) {
-	if clientLimit(after) == "" && d.resolving.TryLock() {
-		go func() {
-			_ = d.resolve(life) // the old addresses stay if no new one answers
-			time.AfterFunc(time.Second, d.resolving.Unlock)
-		}()
-	}
+// unreachable reports whether err says that an address does not answer, and not that the client ran short.
+func unreachable(err error) bool {
+	failed, ok := errors.AsType[*net.OpError](err)
+	return ok && failed.Op == "dial" && clientLimit(err) == "" && !errors.Is(err, context.Canceled)
 }
 
 func raise(most *atomic.Int64, to int64) {

@@ -46,7 +46,7 @@ type http1Conn struct {
 	content sizedBody
 }
 
-func newHTTP1(a *Attacker) func() (conn, error) {
+func newHTTP1(a *Attacker) func(address string) (conn, error) {
 	header, target := a.config.Header.Clone(), a.url.RequestURI()
 	if a.dialer.forwards() {
 		target = "http://" + a.url.Host + target
@@ -56,8 +56,8 @@ func newHTTP1(a *Attacker) func() (conn, error) {
 	fmt.Fprintf(&head, "POST %s HTTP/1.1\r\nHost: %s\r\n", target, cmp.Or(header.Get("Host"), a.url.Host))
 	header.Del("Host")
 	_ = header.Write(&head)
-	return func() (conn, error) {
-		l, err := a.dialer.dial(a.life)
+	return func(address string) (conn, error) {
+		l, err := a.dialer.dial(a.life, address)
 		if err != nil {
 			return nil, err
 		}

@@ -36,6 +36,7 @@ type sharedConn struct {
 	*http.ClientConn
 	dialErr error
 	dialled chan struct{}
+	address string
 
 	users int
 	// full is set when the connection turned a user away: it is closing, or at the server's limit.
@@ -48,8 +49,8 @@ func newHTTP2Pool(a *Attacker) *http2Pool {
 
 // dial waits for the server's settings. Until then net/http assumes room for
 // 100 streams, and those over the real limit are refused or wait for ever.
-func (p *http2Pool) dial() (*http.ClientConn, error) {
-	l, err := p.attacker.dialer.dial(p.attacker.life)
+func (p *http2Pool) dial(address string) (*http.ClientConn, error) {
+	l, err := p.attacker.dialer.dial(p.attacker.life, address)
 	if err != nil {
 		return nil, err
 	}
@@ -74,8 +75,8 @@ func (p *http2Pool) dial() (*http.ClientConn, error) {
 	return nil, err
 }
 
-func (p *http2Pool) connect() (conn, error) {
-	shared, err := p.join()
+func (p *http2Pool) connect(address string) (conn, error) {
+	shared, err := p.join(address)
 	if err != nil {
 		return nil, err
 	}
@@ -83,10 +84,10 @@ func (p *http2Pool) connect() (conn, error) {
 }
 
 // join dials outside the lock, so that one slow handshake holds up only those who wait for its connection.
-func (p *http2Pool) join() (*sharedConn, error) {
-	c, isNew := p.choose()
+func (p *http2Pool) join(address string) (*sharedConn, error) {
+	c, isNew := p.choose(address)
 	if isNew {
-		cc, err := p.dial()
+		cc, err := p.dial(address)
 		p.mu.Lock()
 		if err == nil && cc.Available() > 0 {
 			p.streams = min(cc.Available(), mostStreamsPerConn)
@@ -102,20 +103,21 @@ func (p *http2Pool) join() (*sharedConn, error) {
 	return c, nil
 }
 
-func (p *http2Pool) choose() (emptiest *sharedConn, isNew bool) {
+func (p *http2Pool) choose(address string) (emptiest *sharedConn, isNew bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	usable := 0
 	for _, c := range p.conns {
-		if c.full || c.ClientConn != nil && c.Available() == 0 {
+		if c.address != address || c.full || c.ClientConn != nil && c.Available() == 0 {
 			continue
 		}
 		if usable++; c.users < p.streams && (emptiest == nil || c.users < emptiest.users) {
 			emptiest = c
 		}
 	}
-	if isNew = emptiest == nil || usable < fewestHTTP2Conns; isNew {
-		emptiest = &sharedConn{dialled: make(chan struct{})}
+	addresses := len(p.attacker.dialer.book.current.Load().addresses)
+	if isNew = emptiest == nil || usable*addresses < fewestHTTP2Conns; isNew {
+		emptiest = &sharedConn{address: address, dialled: make(chan struct{})}
 		p.conns = append(p.conns, emptiest)
 	}
 	emptiest.users++
@@ -171,7 +173,7 @@ func (h *http2Stream) reserve(c *call) error {
 		if moves == mostResends {
 			return errUnread
 		}
-		other, err := h.pool.join()
+		other, err := h.pool.join(h.shared.address)
 		if err != nil {
 			return errors.Join(errUnread, err) // the sender dials again at its pace, and names the cause
 		}

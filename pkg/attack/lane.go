@@ -153,7 +153,7 @@ func (l *lane) grow(percent int64) {
 			return
 		}
 		l.opening.Add(1)
-		l.add(&sender{attacker: l.Attacker}, true)
+		l.add(l.newSender(), true)
 	}
 }
 

@@ -30,18 +30,52 @@ type conn interface {
 	close()
 }
 
-// A sender owns a conn, and replaces it when it breaks.
+// A sender owns a conn, and replaces it when it breaks or its seat is given another address.
 type sender struct {
 	attacker *Attacker
+	seat     int
 	conn     conn
+	// address is where conn leads, and seated the seating with which that was last compared.
+	address  string
+	seated   *seating
 	lastUsed time.Time
 	call     call
 }
 
-func (s *sender) open() (err error) {
-	s.conn, err = s.attacker.connect()
-	s.lastUsed = time.Now()
-	return err
+func (a *Attacker) newSender() *sender { return &sender{attacker: a, seat: int(a.seats.Add(1))} }
+
+// open goes on to another address if its own does not answer, as any client does. If all fail, conn stays as it was.
+func (s *sender) open() error {
+	book := s.attacker.dialer.book
+	for tries := len(book.current.Load().addresses); ; tries-- {
+		s.seated = book.current.Load()
+		address := s.seated.addressOf(s.seat)
+		opened, err := s.attacker.connect(address)
+		if err == nil {
+			s.conn, s.address, s.lastUsed = opened, address, time.Now()
+			return nil
+		}
+		if !unreachable(err) || !book.strike(address) || tries == 0 {
+			return err
+		}
+	}
+}
+
+// keepSeat moves the sender to its seat's address. Few move at once, so that the rest can carry the load.
+func (s *sender) keepSeat() {
+	a := s.attacker
+	current := a.dialer.book.current.Load()
+	if current == s.seated {
+		return
+	}
+	if current.addressOf(s.seat) == s.address {
+		s.seated = current
+		return
+	}
+	defer a.moving.Add(-1)
+	if old := s.conn; a.moving.Add(1) <= 1+a.seats.Load()/16 && a.dialer.pace.Allow() && s.open() == nil {
+		old.close()
+	}
 }
 
 // reopen waits its turn, so that a server which drops or refuses connections is not flooded with new ones.
@@ -65,6 +99,7 @@ func (s *sender) freshen() error {
 	if s.conn == nil {
 		return s.open()
 	}
+	s.keepSeat()
 	return nil
 }
 
@@ -98,11 +133,10 @@ func (s *sender) send(body []byte, record func(*Sample)) {
 		s.lastUsed = c.epoch.Add(c.sample.Done)
 		record(&c.sample)
 		s.conn.release()
-		if !reusable {
-			s.drop()
-			if err == nil && s.attacker.dialer.pace.Allow() {
-				_ = s.open() // now, while no request is waiting for it
-			}
+		if reusable {
+			s.keepSeat()
+		} else if s.drop(); err == nil && s.attacker.dialer.pace.Allow() {
+			_ = s.open() // now, while no request is waiting for it
 		}
 		return
 	}
