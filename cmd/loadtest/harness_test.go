@@ -105,7 +105,10 @@ func (sh *shell) mock(handle func(n int64, w http.ResponseWriter, r *http.Reques
 }
 
 func (m *mock) run(flags string) string {
-	return "run --url " + m.URL + " --payload input.json --warmup 0s --arrivals even " + flags
+	if !strings.Contains(flags, "--warmup") {
+		flags += " --warmup 0s"
+	}
+	return "run --url " + m.URL + " --payload input.json --arrivals even " + flags
 }
 
 func answerAfter(d time.Duration, w http.ResponseWriter) {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -73,7 +74,7 @@ func TestNightlyRunWakesItsEndpointAndWaitsOutAnUpdate(t *testing.T) {
 	sh := newShell(t)
 	sh.emulate(`endpoints: [{name: e, route_optimized: true, concurrency: 64, scale_to_zero: true, cold_start: 2s},
 		{name: changing, route_optimized: true, concurrency: 64, updating: 6s}]`)
-	p := sh.loadtest(steadyRun + "1s --endpoint changing")
+	p := sh.loadtest(strings.Replace(steadyRun, "--endpoint e", "--endpoint changing", 1) + "1s")
 	p.expect(p.Probe.UpdateWait > 0 && p.Target.Endpoint.ConfigVersion == 2, "a test of the new configuration")
 	p = sh.loadtest(steadyRun + "1s")
 	p.expect(p.Probe.ColdStart >= 2*time.Second && p.Latency.Max < 2000, "the cold start reported apart")

@@ -3,6 +3,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -46,6 +47,7 @@ func version() string {
 
 // app is one invocation.
 type app struct {
+	args  []string
 	stdin io.Reader
 	// stdout is for reports, whose text was scrubbed as it was recorded; stderr scrubs what passes.
 	stdout, stderr io.Writer
@@ -61,7 +63,7 @@ func Main(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io
 	secrets := new(auth.Secrets)
 	scrubbed := secrets.Writer(stderr)
 	defer scrubbed.Flush()
-	a := &app{stdin: stdin, stdout: stdout, stderr: scrubbed, secrets: secrets}
+	a := &app{args: args, stdin: stdin, stdout: stdout, stderr: scrubbed, secrets: secrets}
 	if file, ok := stderr.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
 		a.terminal = file
 	}
@@ -105,7 +107,7 @@ goal; 2 usage or set-up; 3 the run is invalid or inconclusive; 130 interrupted.`
 		SilenceErrors: true,
 		SilenceUsage:  true,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
-			if err := requireValues(cmd.Flags()); err != nil {
+			if err := cmp.Or(requireValues(cmd.Flags()), refuseRepeats(cmd.Flags(), a.args)); err != nil {
 				return err
 			}
 			if plan := cmd.Flags().Lookup("plan"); plan != nil && plan.Changed {

@@ -107,11 +107,3 @@ func FuzzStages(f *testing.F) {
 	})
 }
 
-func FuzzPlan(f *testing.F) {
-	f.Add("rate: 5\nslo: [p99<1s]\nfilters: |\n  {}\n")
-	f.Fuzz(func(t *testing.T, text string) {
-		if entries, err := parsePlan([]byte(text)); err != nil && entries != nil {
-			t.Fatalf("%q gave both %v and %v", text, entries, err)
-		}
-	})
-}

@@ -101,7 +101,19 @@ func (w *jobWorkspace) loadtest(ctx context.Context, line string) (o jobOutcome)
 
 func (w *jobWorkspace) job(ctx context.Context, command, flags string) jobOutcome {
 	w.Helper()
-	return w.loadtest(ctx, fmt.Sprintf("job %s --volume %s --secret-scope load --binary %s %s", command, jobVolume, w.binary, flags))
+	defaults := fmt.Sprintf("job %s --volume %s --secret-scope load --binary %s", command, jobVolume, w.binary)
+	return w.loadtest(ctx, overriding(defaults, flags))
+}
+
+// overriding adds flags to a command line, in place of any of the same name that it has with a value.
+func overriding(line, flags string) string {
+	words := strings.Fields(line)
+	for _, flag := range strings.Fields(flags) {
+		if i := slices.Index(words, flag); i >= 0 && strings.HasPrefix(flag, "--") {
+			words = slices.Delete(words, i, i+2)
+		}
+	}
+	return strings.Join(words, " ") + " " + flags
 }
 
 func (w *jobWorkspace) expect(o jobOutcome, exit int, words ...string) {
@@ -196,7 +208,7 @@ func TestInterruptCancelsTheJobAndKeepsWhatItMeasured(t *testing.T) {
 	w := newJobWorkspace(t, onOneNode)
 	ctx, interrupt := context.WithCancel(t.Context())
 	w.whenLoaded(10, interrupt)
-	o := w.job(ctx, "run", briefLoad+"--duration 1m --yes --json")
+	o := w.job(ctx, "run", overriding(briefLoad, "--duration 1m --yes --json"))
 	w.expect(o, exitInterrupted, "cancelling", "terminated")
 	if !o.Partial || o.Requests.Sent < 9 || o.Requests.Sent > 2000 {
 		t.Errorf("partial %v with %+v", o.Partial, o.Requests)
@@ -255,7 +267,10 @@ func TestJobMistakesShowBeforeAnythingIsSubmitted(t *testing.T) {
 		"--bundle new --baseline taken":              "does not apply to --bundle",
 		"--url http://me:pasted-by-error@127.0.0.1/": "no password",
 	} {
-		line := briefLoad + "--yes " + flags
+		line := briefLoad + flags
+		if !strings.HasPrefix(flags, "--yes") {
+			line += " --yes"
+		}
 		if strings.HasPrefix(flags, "--url") {
 			line = strings.TrimPrefix(line, "--endpoint ranker ")
 		}

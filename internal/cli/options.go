@@ -68,7 +68,11 @@ func (o *options) refuseBeside(choice, why string, names ...string) error {
 	return o.refuse(why, slices.DeleteFunc(names, func(name string) bool { return o.typed(choice) && !o.typed(name) })...)
 }
 
+// checkIndexFlags refuses the flags that the target, now that it is known, has no use for.
 func (o *options) checkIndexFlags(t result.Target) error {
+	if t.Kind == result.PlainURL && o.typed("profile") {
+		return o.refuse("to a URL that gets no Databricks credentials", "profile")
+	}
 	if t.Index != nil {
 		return nil
 	}
@@ -87,6 +91,8 @@ func (o *options) addTargetFlags(f *pflag.FlagSet) {
 	f.DurationVar(&o.wait, "wait", 15*time.Minute, "how long to wait for an endpoint to wake or finish an update")
 	f.DurationVar(&o.timeout, "timeout", 0, "give up on a request after this long (default 60s; 10m for token endpoints)")
 	f.BoolVar(&o.http2, "http2", false, "use HTTP/2")
+	f.StringSliceVar(&o.overrides, "set", nil, "override a platform limit or price, as `NAME=VALUE`: "+
+		strings.Join(sizing.OverrideNames(), ", "))
 }
 
 func (o *options) addPayloadFlags(f *pflag.FlagSet) {
@@ -114,7 +120,6 @@ func (o *options) addGoalFlags(f *pflag.FlagSet) {
 	f.Float64Var(&o.goal.PeakQPS, "peak-qps", 0, "the highest `rate` that the target must serve")
 	f.Float64Var(&o.goal.BaselineQPS, "baseline-qps", 0, "the usual `rate`, routine bursts included, which sets the minimum size")
 	f.IntVar(&o.target.CurrentTargetQPS, "current-target-qps", 0, "index: its endpoint's target_qps, if you may not read that")
-	f.StringSliceVar(&o.overrides, "set", nil, "override a platform limit or price, as `NAME=VALUE`: "+strings.Join(sizing.OverrideNames(), ", "))
 }
 
 func (o *options) addLoadFlags(f *pflag.FlagSet) {

@@ -31,6 +31,10 @@ var pathFlags = []string{"payload", "replay", "ca-cert", "baseline", "out", "raw
 // rivalFlags are ways to say one thing. One on the command line beats all its rivals in a plan.
 var rivalFlags = [][]string{{"endpoint", "index", "url"}, {"rate", "concurrency", "replay"}, {"shape", "concurrency", "replay"}, {"payload", "replay"}}
 
+// namedLists are flags whose items each set one thing, with the mark that ends its name.
+// The command line replaces only the items of a plan that it names again.
+var namedLists = map[string]string{"set": "=", "column-type": "=", "header": ":"}
+
 // planEntry is one key of a plan, with its values as they were written.
 type planEntry struct {
 	key    string
@@ -46,12 +50,46 @@ func applyPlan(cmd *cobra.Command, path string) error {
 	}
 	given := map[string]bool{}
 	cmd.Flags().Visit(func(f *pflag.Flag) { given[f.Name] = true })
+	var replaced []string
 	for _, e := range entries {
 		if err := e.apply(cmd, given, filepath.Dir(path)); err != nil {
 			return fmt.Errorf("--plan %s, line %d: %w", path, e.line, err)
 		}
+		if e.beaten(given) {
+			replaced = append(replaced, e.key)
+		}
+	}
+	if len(replaced) > 0 {
+		cmd.PrintErrf("Flags    replace the plan's %s\n", strings.Join(replaced, ", "))
 	}
 	return nil
+}
+
+// beaten reports whether the command line replaces the whole entry.
+func (e planEntry) beaten(given map[string]bool) bool {
+	typed := func(name string) bool { return given[name] }
+	return given[e.key] && namedLists[e.key] == "" || slices.ContainsFunc(rivalFlags, func(rivals []string) bool {
+		return slices.Contains(rivals, e.key) && slices.ContainsFunc(rivals, typed)
+	})
+}
+
+// addBelow adds the entry's items to those typed for a named list, but for any that were named again.
+func (e planEntry) addBelow(flag *pflag.Flag) error {
+	list, _ := flag.Value.(pflag.SliceValue)
+	typed := slices.Clone(list.GetSlice())
+	for _, value := range e.values {
+		if err := flag.Value.Set(value); err != nil {
+			return fmt.Errorf("%s takes %s", e.key, wanted[flag.Value.Type()])
+		}
+	}
+	name := func(item string) string {
+		name, _, _ := strings.Cut(item, namedLists[e.key])
+		return strings.ToLower(strings.TrimSpace(name))
+	}
+	planned := slices.DeleteFunc(slices.Clone(list.GetSlice()[len(typed):]), func(item string) bool {
+		return slices.ContainsFunc(typed, func(other string) bool { return name(other) == name(item) })
+	})
+	return list.Replace(append(planned, typed...))
 }
 
 func (e planEntry) apply(cmd *cobra.Command, given map[string]bool, dir string) error {
@@ -71,11 +109,11 @@ func (e planEntry) apply(cmd *cobra.Command, given map[string]bool, dir string) 
 	if _, repeats := flag.Value.(pflag.SliceValue); !repeats && len(e.values) != 1 {
 		return fmt.Errorf("%s takes one value, not a list", e.key)
 	}
-	beaten := func(rivals []string) bool {
-		return slices.Contains(rivals, e.key) && slices.ContainsFunc(rivals, func(name string) bool { return given[name] })
-	}
-	if given[e.key] || slices.ContainsFunc(rivalFlags, beaten) {
+	if e.beaten(given) {
 		return nil
+	}
+	if given[e.key] {
+		return e.addBelow(flag)
 	}
 	if e.key == "slo" {
 		if _, err := slo.Parse(e.values); err != nil {
@@ -152,7 +190,7 @@ func parsePlan(text []byte) ([]planEntry, error) {
 	if len(text) > maxPlanSize {
 		return nil, fmt.Errorf("a plan is at most %d KB; payloads go in their own files", maxPlanSize>>10)
 	}
-	file, err := parser.ParseBytes(text, 0)
+	file, err := parser.ParseBytes(text, 0, parser.AllowDuplicateMapKey())
 	if err != nil {
 		// The rest of the message quotes the file, which may hold a header's value.
 		position, _, _ := strings.Cut(err.Error(), "\n")
@@ -170,13 +208,17 @@ func parsePlan(text []byte) ([]planEntry, error) {
 	for _, pair := range mapping.Values {
 		key := pair.Key.GetToken()
 		e := planEntry{key: key.Value, line: key.Position.Line}
+		if i := slices.IndexFunc(entries, func(other planEntry) bool { return other.key == e.key }); i >= 0 {
+			return nil, fmt.Errorf("line %d: %s is in line %d too; give a key once, with a list if it takes several values",
+				e.line, e.key, entries[i].line)
+		}
 		nodes := []ast.Node{pair.Value}
 		if list, ok := pair.Value.(*ast.SequenceNode); ok {
 			nodes = list.Values
 		}
 		for _, node := range nodes {
 			value, ok := scalarText(node)
-			if !ok || value == "" {
+			if !ok || strings.TrimSpace(value) == "" {
 				return nil, fmt.Errorf("line %d: %s needs a value, or a list of them, written as on the command line; put it in quotes if it holds ': ' or braces", e.line, e.key)
 			}
 			e.values = append(e.values, value)

@@ -6,6 +6,7 @@ import (
 	"math"
 	"net/http"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -59,6 +60,23 @@ func requireValues(flags *pflag.FlagSet) (err error) {
 		}
 	})
 	return err
+}
+
+// refuseRepeats fails on a second value for a flag that takes one, of which the parser would keep only the last.
+// The same value again loses nothing, unless it names what to test, where it is a slip for another name.
+func refuseRepeats(flags *pflag.FlagSet, args []string) error {
+	again := pflag.NewFlagSet("", pflag.ContinueOnError)
+	again.AddFlagSet(flags)
+	first := map[string]string{}
+	return again.ParseAll(args, func(f *pflag.Flag, value string) error {
+		earlier, seen := first[f.Name]
+		first[f.Name] = value
+		_, repeatable := f.Value.(pflag.SliceValue)
+		if seen && !repeatable && (value != earlier || slices.Contains(targetNamers, f.Name)) {
+			return fmt.Errorf("--%s is given twice, and takes one value; leave one out", f.Name)
+		}
+		return nil
+	})
 }
 
 // flagValues gives what would set a flag to its value.
@@ -137,6 +155,9 @@ func (o *options) parseOverrides() (map[string]float64, error) {
 		}
 		if err := sizing.CheckOverride(name, value); err != nil {
 			return nil, fmt.Errorf("--set: %w", err)
+		}
+		if earlier, seen := overrides[name]; seen && earlier != value {
+			return nil, fmt.Errorf("--set gives %s twice; leave one out", name)
 		}
 		if overrides == nil {
 			overrides = map[string]float64{}
