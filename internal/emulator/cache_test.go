@@ -9,7 +9,8 @@ import (
 
 func TestRepeatedBodiesAreServedFaster(t *testing.T) {
 	row := func(n int) string { return fmt.Sprintf(`{"inputs":[%d]}`, n) }
-	inWorkspace(t, only(Endpoint{Concurrency: 1, Service: ServiceTime{Mean: 100 * ms}, Cache: Cache{Bodies: 2}}), func(r *rig) {
+	e := Endpoint{Concurrency: 1, Service: ServiceTime{Mean: 100 * ms}, Cache: Cache{Bodies: 2}}
+	inWorkspace(t, only(e), func(r *rig) {
 		var took []time.Duration
 		for _, n := range []int{1, 2, 1, 3, 1, 2} {
 			took = append(took, r.ask(row(n)).took)
@@ -35,14 +36,14 @@ func TestAKeptPrefixIsNotReadAgain(t *testing.T) {
 		Completions: func(text string) string { return `{"prompt":"` + text + `"}` },
 		Chat:        func(text string) string { return `{"messages":[{"role":"user","content":"` + text[16:] + `"}]}` },
 	} {
-		e := Endpoint{Kind: ModelUnits, Task: task, Model: Model{PerPromptToken: ms}, Cache: Cache{PromptTokens: 6 * 16}}
+		e := Endpoint{Kind: ModelUnits, Task: task, Model: Model{PerPromptToken: ms}, Cache: Cache{PromptTokens: 96}}
 		inWorkspace(t, only(e), func(r *rig) {
 			for _, c := range []struct {
 				prompt string
-				read   time.Duration
+				read   int
 			}{{"abc", 3}, {"abc", 0}, {"abd", 1}, {"xbc", 3}, {"abc", 1}, {"pqrstu", 6}, {"abc", 3}, {"pqrstu", 3}} {
 				p := r.want(r.ask(body(blocks(c.prompt))), 200, fmt.Sprintf(`"prompt_tokens":%d`, 16*len(c.prompt)))
-				r.same(string(task)+" "+c.prompt, p.took, c.read*16*ms)
+				r.same(string(task)+" "+c.prompt, p.took, time.Duration(16*c.read)*ms)
 			}
 		})
 	}

@@ -78,7 +78,8 @@ func (s *Server) enter(now time.Time, x *index, q searchQuery, via route) (time.
 	if !q.embeds {
 		return now, nil
 	}
-	w := work{bytes: len(q.text), promptTokens: tokensIn(q.text), keys: cacheKeys{body: x.embedder.Cache.bodyKey(q.text)}}
+	w := work{bytes: len(q.text), promptTokens: tokensIn(q.text)}
+	w.keys.body = x.embedder.Cache.bodyKey(q.text)
 	b, refused := x.embedder.admit(now, w, "", s.random)
 	x.embedder.meter.record(now, b, refused)
 	switch {

@@ -56,7 +56,9 @@ func TestARequestWaitsBesideAnIdleReplica(t *testing.T) {
 }
 
 func TestAResizeAddsReplicas(t *testing.T) {
-	e := Endpoint{Concurrency: 8, Replicas: Replicas{Slots: 4}, Queue: Queue{Depth: 1}, Service: ServiceTime{Mean: time.Minute}}
+	e := Endpoint{
+		Concurrency: 8, Replicas: Replicas{Slots: 4}, Queue: Queue{Depth: 1}, Service: ServiceTime{Mean: time.Minute},
+	}
 	inWorkspace(t, only(e), func(r *rig) {
 		admitted := func() int { return offer(100, time.Second, func() response { return r.ask(oneRow) }) }
 		r.same("admitted by two replicas", admitted(), 2*5)

@@ -36,7 +36,7 @@ type replicated struct {
 	design     simulated.Replicas
 	heed       float64
 	roundRobin bool
-	// A request holds a slot for hold on average. Its time is lognormal, and slowShare of them are slower times as long.
+	// A request holds a slot for a lognormal time, hold on average. slowShare of them take slower times as long.
 	hold                     time.Duration
 	sigma, slowShare, slower float64
 	// A token bucket admits limit times what the slots could serve, and saves up for burst.
@@ -65,7 +65,7 @@ func (h *replicated) String() string {
 	case d.Slowing.Most > 0:
 		trait = fmt.Sprintf(" by %.0f%% from %.0f%% busy", 100*d.Slowing.Most, 100*d.Slowing.Knee)
 	case d.Stalls.Length > 0:
-		trait = fmt.Sprintf(" of %v every %v", d.Stalls.Length.Round(time.Millisecond), d.Stalls.Every.Round(time.Millisecond))
+		trait = fmt.Sprintf(" of %.3f s every %.1f s", d.Stalls.Length.Seconds(), d.Stalls.Every.Seconds())
 	case h.limit > 0:
 		trait = fmt.Sprintf(" at %.0f%% with %v saved", 100*h.limit, h.burst.Round(time.Millisecond))
 	case h.hitShare > 0:
@@ -230,7 +230,8 @@ func (h *replicated) drawTrait(d dice) {
 		}
 	case "stalls":
 		every := d.between(60, 300) * float64(h.hold)
-		h.design.Stalls = simulated.Stalls{Every: time.Duration(every), Length: time.Duration(d.between(0.003, 0.02) * every)}
+		length := d.between(0.003, 0.02) * every
+		h.design.Stalls = simulated.Stalls{Every: time.Duration(every), Length: time.Duration(length)}
 	case "rate limiter":
 		h.slots, h.limit, h.burst = 16, d.between(0.4, 0.9), time.Duration(d.between(0.1, 1)*float64(time.Second))
 	case "cache":

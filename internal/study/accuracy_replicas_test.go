@@ -71,7 +71,7 @@ func (s *tally) add(g grade) {
 }
 
 func (s tally) String() string {
-	return fmt.Sprintf("%3d of %3d right (%3.0f%%), %3d of %3d sizes hold (%5.1f%%), at worst %2.0f%% short, %d not sized",
+	return fmt.Sprintf("%3d of %3d right (%3.0f%%), %3d of %3d hold (%5.1f%%), at worst %2.0f%% short, %d not sized",
 		s.right, s.cases, 100*float64(s.right)/float64(s.cases),
 		s.hold, s.sized, 100*float64(s.hold)/float64(max(s.sized, 1)), 100*s.shortest, s.cases-s.sized)
 }

@@ -20,7 +20,7 @@ func offer(t *testing.T, d *simulated.Driver, trial study.Trial) *result.Step {
 
 func TestBodiesGoOnFromStepToStep(t *testing.T) {
 	// Each step has ten requests, which take 100 ms when new and 20 ms when repeated.
-	for distinct, means := range map[int][]time.Duration{0: {100, 100, 100}, 15: {100, 60, 20}} {
+	for distinct, means := range map[int][]int64{0: {100, 100, 100}, 15: {100, 60, 20}} {
 		d := &simulated.Driver{
 			Run: &result.Run{Plan: result.Plan{Arrivals: result.Even}, Payload: result.Payload{Distinct: distinct}},
 			Endpoint: simulated.Cached(simulated.Constant(100*ms), 0.2, func(hold simulated.Times) simulated.Endpoint {
@@ -29,8 +29,8 @@ func TestBodiesGoOnFromStepToStep(t *testing.T) {
 		}
 		for i, want := range means {
 			step := offer(t, d, study.Trial{Load: result.Steady(result.Measure, 10, time.Second)})
-			if got := step.Latency.Mean().Round(ms); got != want*ms {
-				t.Errorf("%d bodies, step %d: a mean of %v, want %v", distinct, i, got, want*ms)
+			if got := step.Latency.Mean().Round(ms).Milliseconds(); got != want {
+				t.Errorf("%d bodies, step %d: a mean of %d ms, want %d", distinct, i, got, want)
 			}
 		}
 	}

@@ -58,7 +58,8 @@ func (s Stalls) finish(group int, start, work time.Duration) time.Duration {
 	if into >= running {
 		start, into = start+s.Every-into, 0
 	}
-	return start + work + (into+work)/running*s.Length
+	stalls := int64((into + work) / running)
+	return start + work + time.Duration(stalls)*s.Length
 }
 
 // Serve implements Endpoint.

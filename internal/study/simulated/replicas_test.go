@@ -60,38 +60,38 @@ func supermarketTime(use, heed float64) float64 {
 func roundRobinTime(use float64) float64 {
 	var x float64
 	for range 1000 {
-		x = math.Pow(2*use/(2*use+1-x), 2)
+		phase := 2 * use / (2*use + 1 - x)
+		x = phase * phase
 	}
 	return 1 / (1 - x)
 }
 
 func TestReplicasAgreeWithClosedForms(t *testing.T) {
 	const endless = 1 << 30
-	two, half := simulated.TwoChoices(1, 1), simulated.TwoChoices(1, 0.5)
-	for name, c := range map[string]struct {
-		simulated.Replicas
+	type replicas = simulated.Replicas
+	random, two, half := simulated.Random(1), simulated.TwoChoices(1, 1), simulated.TwoChoices(1, 0.5)
+	inTurn := simulated.RoundRobin()
+	for _, c := range []struct {
+		name string
+		replicas
 		rate, refused, mean float64
 	}{
-		"Erlang B": {simulated.Replicas{Slots: 16}, 12, erlangB(16, 12), 1},
-		"Erlang C": {simulated.Replicas{Slots: 16, Depth: endless}, 13, 0, erlangCTime(16, 13)},
-		"Erlang B in each group": {
-			simulated.Replicas{Slots: 16, Group: 4, Balancer: simulated.Random(1), Outside: time.Second}, 8, erlangB(4, 2), 2},
-		"two groups are one pool": {simulated.Replicas{Slots: 8, Group: 4, Balancer: two}, 5, erlangB(8, 5), 1},
-		"M/M/1":                   {simulated.Replicas{Slots: 16, Group: 1, Depth: endless, Balancer: simulated.Random(1)}, 8, 0, 2},
+		{"Erlang B", replicas{Slots: 16}, 12, erlangB(16, 12), 1},
+		{"Erlang C", replicas{Slots: 16, Depth: endless}, 13, 0, erlangCTime(16, 13)},
+		{"Erlang B apart", replicas{Slots: 16, Group: 4, Balancer: random, Outside: time.Second}, 8, erlangB(4, 2), 2},
+		{"two groups are one pool", replicas{Slots: 8, Group: 4, Balancer: two}, 5, erlangB(8, 5), 1},
+		{"M/M/1", replicas{Slots: 16, Group: 1, Depth: endless, Balancer: random}, 8, 0, 2},
 		// At a use of 1, the 0 to 4 requests in a group are all as likely.
-		"M/M/1/4": {
-			simulated.Replicas{Slots: 8, Group: 1, Depth: 1, PerSlot: 2, Balancer: simulated.Random(1)}, 8, 0.2, 2.5},
-		"supermarket": {
-			simulated.Replicas{Slots: 200, Group: 1, Depth: endless, Balancer: two}, 160, 0, supermarketTime(0.8, 1)},
-		"imperfect supermarket": {
-			simulated.Replicas{Slots: 200, Group: 1, Depth: endless, Balancer: half}, 140, 0, supermarketTime(0.7, 0.5)},
-		"round robin": {
-			simulated.Replicas{Slots: 2, Group: 1, Depth: endless, Balancer: simulated.RoundRobin()}, 1, 0, roundRobinTime(0.5)},
+		{"M/M/1/4", replicas{Slots: 8, Group: 1, Depth: 1, PerSlot: 2, Balancer: random}, 8, 0.2, 2.5},
+		{"supermarket", replicas{Slots: 200, Group: 1, Depth: endless, Balancer: two}, 160, 0, supermarketTime(0.8, 1)},
+		{"half", replicas{Slots: 200, Group: 1, Depth: endless, Balancer: half}, 140, 0, supermarketTime(0.7, 0.5)},
+		{"round robin", replicas{Slots: 2, Group: 1, Depth: endless, Balancer: inTurn}, 1, 0, roundRobinTime(0.5)},
 	} {
 		c.Hold = exponential()
-		refused, mean := play(&c.Replicas, c.rate)
+		refused, mean := play(&c.replicas, c.rate)
 		if math.Abs(refused-c.refused) > 0.04*c.refused || math.Abs(mean-c.mean) > 0.02*c.mean {
-			t.Errorf("%s: %.4f refused and a mean of %.3f, want %.4f and %.3f", name, refused, mean, c.refused, c.mean)
+			t.Errorf("%s: %.4f refused and a mean of %.3f, want %.4f and %.3f",
+				c.name, refused, mean, c.refused, c.mean)
 		}
 	}
 }
@@ -111,21 +111,22 @@ func TestCrowdingSlowsAGroup(t *testing.T) {
 	r := &simulated.Replicas{
 		Slots: 5, Depth: 1, Hold: simulated.Constant(100 * ms), Slowing: simulated.Slowing{Most: 1, Knee: 0.5},
 	}
-	for i, want := range []time.Duration{100, 100, 100, 150, 200, 100 + 200} {
-		if got := r.Serve(0, result.Load{}).Took; got != want*ms {
-			t.Errorf("request %d took %v, want %v", i, got, want*ms)
+	for i, want := range []time.Duration{100 * ms, 100 * ms, 100 * ms, 150 * ms, 200 * ms, (100 + 200) * ms} {
+		if got := r.Serve(0, result.Load{}).Took; got != want {
+			t.Errorf("request %d took %v, want %v", i, got, want)
 		}
 	}
 }
 
 func TestStallsStopWork(t *testing.T) {
 	for _, c := range []struct{ at, work, want time.Duration }{
-		{0, 50, 50}, {880, 50, 150}, {950, 50, 100}, {-50, 50, 100}, {1000, 50, 50}, {0, 2000, 2200},
+		{0, 50 * ms, 50 * ms}, {880 * ms, 50 * ms, 150 * ms}, {950 * ms, 50 * ms, 100 * ms},
+		{-50 * ms, 50 * ms, 100 * ms}, {time.Second, 50 * ms, 50 * ms}, {0, 2 * time.Second, 2200 * ms},
 	} {
 		stalls := simulated.Stalls{Every: time.Second, Length: 100 * ms}
-		r := &simulated.Replicas{Slots: 1, Hold: simulated.Constant(c.work * ms), Stalls: stalls}
-		if got := r.Serve(c.at*ms, result.Load{}).Took; got != c.want*ms {
-			t.Errorf("%v of work at %v took %v, want %v", c.work*ms, c.at*ms, got, c.want*ms)
+		r := &simulated.Replicas{Slots: 1, Hold: simulated.Constant(c.work), Stalls: stalls}
+		if got := r.Serve(c.at, result.Load{}).Took; got != c.want {
+			t.Errorf("%v of work at %v took %v, want %v", c.work, c.at, got, c.want)
 		}
 	}
 }
@@ -138,7 +139,8 @@ func TestTokenBucket(t *testing.T) {
 		t.Errorf("a bucket of one refused %.4f, want %.4f", refused, want)
 	}
 	free = &simulated.Replicas{Slots: 1, Hold: simulated.Constant(0)}
-	if refused, _ = play(simulated.TokenBucket(free, 10, 50, result.CauseUnknown429), 40); math.Abs(refused-0.75) > 0.005 {
+	refused, _ = play(simulated.TokenBucket(free, 10, 50, result.CauseUnknown429), 40)
+	if math.Abs(refused-0.75) > 0.005 {
 		t.Errorf("at four times its rate a bucket refused %.4f", refused)
 	}
 }
