@@ -7,16 +7,14 @@ package mlflowtest
 import (
 	"bytes"
 	_ "embed"
-	"net"
-	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strconv"
-	"syscall"
+	"strings"
 	"testing"
-	"time"
 
+	"github.com/loadtest/loadtest/internal/servertest"
 	"github.com/loadtest/loadtest/payloads"
 )
 
@@ -36,6 +34,12 @@ type Server struct {
 // Serve trains the model and returns once it answers. The server stops when the test ends.
 func Serve(t testing.TB) Server {
 	t.Helper()
+	return ServeWorkers(t, 1)
+}
+
+// ServeWorkers is Serve with so many worker processes.
+func ServeWorkers(t testing.TB, workers int) Server {
+	t.Helper()
 	scratch := t.TempDir()
 	folder := filepath.Join(scratch, "model")
 	candidates, err := payloads.FS.ReadFile("candidates.csv")
@@ -48,31 +52,14 @@ func Serve(t testing.TB) Server {
 		t.Fatalf("training: %v\n%s", err, output)
 	}
 
-	port := freePort(t)
-	server := command(scratch, "mlflow", "models", "serve", "--model-uri", folder, "--env-manager", "local", "--host", "127.0.0.1", "--port", port)
-	var output bytes.Buffer
-	server.Stdout, server.Stderr, server.WaitDelay = &output, &output, 5*time.Second
-	// MLflow starts the web server as a child, so the whole group must be stopped.
-	server.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	if err := server.Start(); err != nil {
-		t.Fatal(err)
-	}
-	exited := make(chan struct{})
-	go func() {
-		_ = server.Wait()
-		close(exited)
-	}()
-	stop := func() {
-		_ = syscall.Kill(-server.Process.Pid, syscall.SIGKILL)
-		<-exited
-	}
-	t.Cleanup(stop)
-
+	port := servertest.FreePort(t)
 	base := "http://127.0.0.1:" + port
-	if !awaitReady(base+"/ping", exited) {
-		stop()
-		t.Fatalf("mlflow did not start:\n%s", &output)
-	}
+	server := command(scratch, "mlflow", "models", "serve", "--model-uri", folder, "--env-manager", "local",
+		"--host", "127.0.0.1", "--port", port, "--workers", strconv.Itoa(workers))
+	servertest.Start(t, server, func(output string) bool {
+		// The first worker to load the model answers alone until the others have.
+		return strings.Count(output, "Application startup complete") >= workers && servertest.Answers(base+"/ping")
+	})
 	return Server{URL: base + "/invocations", Folder: folder}
 }
 
@@ -82,34 +69,4 @@ func command(dir, name string, args ...string) *exec.Cmd {
 	cmd.Env = append(os.Environ(), "MLFLOW_DISABLE_TELEMETRY=true", "DO_NOT_TRACK=true", "OMP_NUM_THREADS=1",
 		"MLFLOW_TRACKING_URI=sqlite:///"+filepath.Join(dir, "tracking.db"))
 	return cmd
-}
-
-func freePort(t testing.TB) string {
-	t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer listener.Close()
-	return strconv.Itoa(listener.Addr().(*net.TCPAddr).Port)
-}
-
-func awaitReady(url string, exited <-chan struct{}) bool {
-	client := &http.Client{Timeout: 5 * time.Second}
-	deadline := time.After(3 * time.Minute)
-	for {
-		if reply, err := client.Get(url); err == nil {
-			reply.Body.Close()
-			if reply.StatusCode == http.StatusOK {
-				return true
-			}
-		}
-		select {
-		case <-exited:
-			return false
-		case <-deadline:
-			return false
-		case <-time.After(100 * time.Millisecond):
-		}
-	}
 }
