@@ -1,16 +1,17 @@
 package cli
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/loadtest/loadtest/internal/payload"
 	"github.com/loadtest/loadtest/pkg/result"
+	"github.com/loadtest/loadtest/pkg/sizing"
 )
 
 const (
@@ -23,6 +24,9 @@ const (
 func (s *session) makeBodies(ctx context.Context) (err error) {
 	o := s.payload
 	o.Target, o.Stdin = s.target.Description, s.stdin
+	if o.Limit, err = payloadLimit(o.Target, s.run.Plan.Goal); err != nil {
+		return err
+	}
 	if s.given("stream") {
 		o.Stream = &s.stream
 	}
@@ -54,10 +58,23 @@ func (s *session) makeBodies(ctx context.Context) (err error) {
 	if o.Target.Kind == result.CustomModel && s.bodies.Unenveloped() {
 		s.target.ExpectBareOutput()
 	}
-	if o.Target.Index != nil && bytes.Contains(s.bodies.Bodies[0], []byte(`"reranker":`)) {
+	if s.bodies.Reranks {
 		return s.target.UseReranker(ctx)
 	}
 	return nil
+}
+
+// payloadLimit is the platform's limit on a request to this target, or what --set has made it.
+func payloadLimit(t result.Target, goal result.Goal) (payload.Limit, error) {
+	limits := sizing.LimitsWith(goal.Overrides)
+	bytes, name, other := limits.PayloadBytes, "payload_bytes", "agent_payload_bytes"
+	if t.Kind.UsesTokens() || t.Endpoint != nil && t.Endpoint.Agent {
+		bytes, name, other = limits.AgentPayloadBytes, other, name
+	}
+	if goal.Overrides[other] > 0 && goal.Overrides[name] == 0 {
+		return payload.Limit{}, fmt.Errorf("--set %s does not apply to this target, whose limit is %s", other, name)
+	}
+	return payload.Limit{Bytes: int(min(math.Ceil(bytes), math.MaxInt32)), Name: name}, nil
 }
 
 func (s *session) makeUpBodies(ctx context.Context, o payload.Options) (*payload.Set, error) {

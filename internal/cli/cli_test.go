@@ -106,4 +106,3 @@ func FuzzStages(f *testing.F) {
 		}
 	})
 }
-

@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/loadtest/loadtest/internal/cluster"
+	"github.com/loadtest/loadtest/internal/payload"
 )
 
 // submitterFlags act on this machine, and not on the cluster.
@@ -78,6 +79,13 @@ func (files jobFiles) add(argument string) (string, error) {
 	if !info.IsDir() {
 		files[name] = local
 		return name + weight, nil
+	}
+	// Of a model only the examples travel, and not its weights.
+	if examples, err := payload.ModelFiles(local); err != nil || examples != nil {
+		for _, example := range examples {
+			files[path.Join(name, example)] = filepath.Join(local, example)
+		}
+		return name + weight, err
 	}
 	before := len(files)
 	err = fs.WalkDir(os.DirFS(local), ".", func(part string, entry fs.DirEntry, err error) error {

@@ -97,8 +97,10 @@ func (o *options) addTargetFlags(f *pflag.FlagSet) {
 
 func (o *options) addPayloadFlags(f *pflag.FlagSet) {
 	p := &o.payload
-	f.StringArrayVar(&p.Files, "payload", nil, "`file` of requests or rows, FILE:WEIGHT, a folder of parts, or - for stdin (repeatable)")
-	f.StringVar(&p.Format, "payload-format", "", "read payloads in this `format`, whatever they look like: json, raw, csv, tsv, parquet, text or vegeta")
+	f.StringArrayVar(&p.Files, "payload", nil, "`file` of requests or rows, FILE:WEIGHT, a folder of parts, "+
+		"an MLflow model's folder, or - for stdin (repeatable)")
+	f.StringVar(&p.Format, "payload-format", "", "read payloads in this `format`, whatever they look like: "+
+		"json, raw, csv, tsv, parquet, text, vegeta, pandas-columns or pandas-index")
 	f.StringSliceVar(&p.Columns, "columns", nil, "table `columns` to keep")
 	f.StringSliceVar(&p.DropColumns, "drop-columns", nil, "table `columns` to leave out")
 	f.StringSliceVar(&p.ColumnTypes, "column-type", nil, "set a column's type, as `NAME=TYPE` (repeatable)")

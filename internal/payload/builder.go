@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/tidwall/gjson"
 
@@ -23,6 +24,14 @@ type builder struct {
 	// found holds the names of --columns and --drop-columns that some JSON row has; it is nil until one is picked from.
 	found   map[string]bool
 	scratch []byte
+	// params go beside the rows of the value in hand.
+	params object
+	// laidOut is the layout of the last row, which the next most likely shares.
+	laidOut struct {
+		layout
+		names []string
+		both  bool
+	}
 }
 
 // rowGroup is rows that wait to be batched into one envelope.
@@ -37,6 +46,14 @@ type rowGroup struct {
 type envelope struct{ name, open, close string }
 
 func keyed(key string) envelope { return envelope{key, `{"` + key + `":`, "}"} }
+
+// with adds fields after the rows.
+func (e envelope) with(beside object) envelope {
+	if len(beside) > 0 {
+		e.close = strings.TrimSuffix(e.close, "}") + "," + strings.TrimPrefix(beside.String(), "{")
+	}
+	return e
+}
 
 func splitEnvelope(columns string) envelope {
 	if columns == "" {
@@ -55,12 +72,15 @@ func (in *input) build(out *store) ([]pool, error) {
 	if err := b.addRecords(in); err != nil {
 		return nil, err
 	}
-	if err := b.checkRowFlags(); err != nil {
+	if err := b.checkPicks(); err != nil {
 		return nil, fmt.Errorf("%s: %w", in.name, err)
 	}
 	var pools []pool
 	if whole := len(out.bodies) - first; whole > 0 {
 		pools = append(pools, pool{first, whole, float64(whole)})
+		if b.Rows != "" {
+			b.wrapped("whole request bodies keep their own rows, whatever --rows says")
+		}
 	}
 	for _, g := range b.groups {
 		batched, err := b.batch(g)
@@ -72,19 +92,16 @@ func (in *input) build(out *store) ([]pool, error) {
 	if len(pools) == 0 {
 		return nil, fmt.Errorf("%s has nothing to send: every record is empty", in.name)
 	}
+	b.tellFields()
 	if b.empty > 0 {
 		b.add(result.Warning, "payload_skipped", counted(b.empty, "record")+" with nothing to send left out")
 	}
 	return pools, nil
 }
 
-// checkRowFlags refuses flags that turned out to have nothing to act on.
-func (b *builder) checkRowFlags() error {
-	picks := slices.Concat(b.Columns, b.DropColumns)
-	if len(b.groups) == 0 && b.empty == 0 && len(b.Files) < 2 && (b.Rows != "" || len(picks) > 0) {
-		return errors.New("these are whole request bodies, which --rows and the column flags do not change; leave those out, or give rows")
-	}
-	for _, name := range picks {
+// checkPicks refuses a name that no JSON row had.
+func (b *builder) checkPicks() error {
+	for _, name := range slices.Concat(b.Columns, b.DropColumns) {
 		if b.found != nil && !b.found[name] {
 			return fmt.Errorf("no row has the column %s that --columns or --drop-columns names", quoted(name))
 		}
@@ -94,9 +111,6 @@ func (b *builder) checkRowFlags() error {
 
 func (b *builder) addRecords(in *input) error {
 	t := in.table
-	if t == nil && len(b.types) > 0 && len(b.Files) < 2 {
-		return fmt.Errorf("--column-type applies to CSV and Parquet, but %s is %s", in.name, in.readAs)
-	}
 	if t != nil {
 		columns, err := t.settle(&b.notes)
 		if err != nil {
@@ -114,13 +128,18 @@ func (b *builder) addRecords(in *input) error {
 		}}}
 		return nil
 	}
-	var row []byte
-	for r := range in.sample.records() {
-		if t != nil {
-			row = t.appendRow(row[:0], r.data, true)
-			r.data = row
+	add := b.addValue
+	if t != nil {
+		add = func(packed []byte) error {
+			row, err := t.requestRow(packed)
+			if err != nil {
+				return err
+			}
+			return b.shapeFields(gjson.Parse(row.String()), row)
 		}
-		if err := b.addValue(r.data); err != nil {
+	}
+	for r := range in.sample.records() {
+		if err := add(r.data); err != nil {
 			return r.at.errorf("%w", err)
 		}
 	}
@@ -129,11 +148,13 @@ func (b *builder) addRecords(in *input) error {
 
 // addValue shapes one JSON value for the target.
 func (b *builder) addValue(text []byte) error {
-	if b.verbatim() {
+	switch {
+	case b.verbatim() && !b.needsEnvelope(text):
 		return b.emitVerbatim(text)
-	}
-	if b.rowsOnly {
+	case b.rowsOnly:
 		return b.addBareRow(gjson.ParseBytes(text))
+	case b.example && b.alone && b.isModel() && b.Target.Kind != result.Features:
+		return b.shapeExample(gjson.ParseBytes(text))
 	}
 	return b.shape(gjson.ParseBytes(text))
 }
@@ -150,6 +171,23 @@ func (b *builder) shape(value gjson.Result) error {
 		value = fields.get("body")
 		fields = members(value)
 	}
+	if len(fields) > 0 && b.takesOneValue() {
+		if err := fields.checkNames(); err != nil {
+			return err
+		}
+		if b.picksColumns() {
+			var err error
+			if fields, err = b.pickFields(fields); err != nil {
+				return err
+			}
+			fields = slices.DeleteFunc(fields, func(m member) bool { return !value.Get(gjson.Escape(m.name)).Exists() })
+		}
+	}
+	return b.shapeFields(value, fields)
+}
+
+// shapeFields takes a value and those of its fields that are to be used.
+func (b *builder) shapeFields(value gjson.Result, fields object) error {
 	switch {
 	case b.isIndex():
 		return b.shapeQuery(value, fields)
@@ -168,7 +206,7 @@ func (b *builder) shapeEach(array gjson.Result) error {
 
 func (b *builder) emit(body []byte, w work) error {
 	if limit := b.bodyLimit(); len(body) > limit {
-		return fmt.Errorf("a request of %.1f MB is over the limit of %d MB; send less in each (see --rows)", float64(len(body))/mebibyte, limit/mebibyte)
+		return fmt.Errorf("a request is %s; send less in each (see --rows)", b.overLimit(limit))
 	}
 	if b.out.size > maxPrepared {
 		return fmt.Errorf("the requests come to over %d MB; give fewer rows or sizes of request", maxPrepared/mebibyte)
@@ -187,12 +225,32 @@ func (b *builder) emitEdited(original gjson.Result, edited object, w work) error
 	return b.emit(b.scratch, w)
 }
 
+// addRowWith adds a row that has settings of its own. It shares a request only with rows that have the same.
+func (b *builder) addRowWith(e envelope, row string, beside object) error {
+	if e = e.with(beside); len(beside) == 0 || b.Rows != "" {
+		return b.addRow(e, row)
+	}
+	e = e.with(b.params)
+	b.scratch = append(b.scratch[:0], e.open+"["+row+"]"+e.close...)
+	return b.emit(b.scratch, b.batchWork(1))
+}
+
+// batchWork is the work of the rows in scratch.
+func (b *builder) batchWork(rows int) work {
+	if b.isModel() {
+		return work{rows: int32(rows)}
+	}
+	return tokenWork(members(gjson.ParseBytes(b.scratch)))
+}
+
 func (b *builder) addRow(e envelope, row string) error {
 	const mostEnvelopes = 100
+	e = e.with(b.params)
 	i := slices.IndexFunc(b.groups, func(g *rowGroup) bool { return g.envelope == e })
 	if i < 0 {
 		if i = len(b.groups); i == mostEnvelopes {
-			return errors.New("the rows have too many different sets of columns to be put into requests together")
+			return errors.New("the rows have too many different columns or settings to share requests; " +
+				"leave out those that vary with --drop-columns")
 		}
 		g := &rowGroup{envelope: e}
 		g.appendRow = func(dst []byte, i int) []byte { return append(dst, g.rows[i]...) }
@@ -206,6 +264,7 @@ func (b *builder) addRow(e envelope, row string) error {
 // batch makes one pool of bodies for each size of the mix. The last bodies are
 // filled up from the first rows, so that every request has the size asked for.
 func (b *builder) batch(g *rowGroup) ([]pool, error) {
+	b.applied["--rows"] = true
 	if b.Rows == "" {
 		b.wrapped("each row is sent as one request, wrapped in " + g.name + "; --rows puts several in each")
 	} else {
@@ -221,17 +280,13 @@ func (b *builder) batch(g *rowGroup) ([]pool, error) {
 		p := pool{first: len(b.out.bodies), count: max(1, int(math.Ceil(requests*size.share-1e-9))), weight: requests * size.share}
 		for range p.count {
 			b.scratch = appendArray(append(b.scratch[:0], g.open...), size.rows, func(dst []byte, i int) []byte {
-				if len(dst) > maxBody {
+				if len(dst) > b.bodyLimit() {
 					return dst
 				}
 				return g.appendRow(dst, (next+i)%g.count)
 			})
 			b.scratch, next = append(b.scratch, g.close...), next+size.rows
-			w := work{rows: int32(size.rows)}
-			if !b.isModel() {
-				w = tokenWork(members(gjson.ParseBytes(b.scratch)))
-			}
-			if err := b.emit(b.scratch, w); err != nil {
+			if err := b.emit(b.scratch, b.batchWork(size.rows)); err != nil {
 				return nil, err
 			}
 		}

@@ -27,6 +27,9 @@ var columnTypes = map[string]columnType{
 
 var inferredType = columnType{readings: []reading{pointNumber, commaNumber, boolean, dayFirst, monthFirst, jsonList}}
 
+// settingType leaves dates as they are written, and a cell of JSON for requestRow to read.
+var settingType = columnType{readings: []reading{pointNumber, commaNumber, boolean}}
+
 // column finds the one type that fits all its cells, and then writes them as JSON.
 type column struct {
 	name   string
@@ -34,6 +37,8 @@ type column struct {
 	long   bool
 	// lenient makes a mixed column text without complaint.
 	lenient bool
+	// setting marks a column beside a query or prompt, and holdsJSON one whose text may spell out an object or list.
+	setting, holdsJSON bool
 
 	candidates     []*candidate
 	values, blanks int // blanks are all the missing values, of which empties are the empty cells
@@ -69,7 +74,7 @@ func newColumn(name string, t columnType, stated bool) *column {
 }
 
 func (c *column) observe(at place, cell string) {
-	if isMissing(cell) {
+	if c.isMissing(cell) {
 		if c.blanks++; cell == "" {
 			c.empties++
 		}
@@ -78,7 +83,7 @@ func (c *column) observe(at place, cell string) {
 	if c.values++; c.values == 1 {
 		c.first = strings.Clone(cell)
 	}
-	c.hasCodes = c.hasCodes || isCode(cell)
+	c.hasCodes = c.hasCodes || isCode(cell) || mayBeVersion(cell)
 	var previous *candidate
 	for _, k := range c.candidates {
 		// A reading that is plainly wrong is not worth trying on a million more cells.
@@ -92,7 +97,8 @@ func (c *column) observe(at place, cell string) {
 			}
 			continue
 		}
-		if previous != nil && c.twoWays == nil && !bytes.Equal(previous.scratch, k.scratch) {
+		if previous != nil && c.twoWays == nil && !bytes.Equal(previous.scratch, k.scratch) &&
+			(k.reading.isNumber() || !isDotted(cell)) {
 			c.twoWays = &cellAt{at, strings.Clone(cell)}
 		}
 		k.fits++
@@ -184,9 +190,14 @@ func (c *column) errorAt(cell *cellAt, format string, args ...any) error {
 	return fmt.Errorf("%s, column %s: %s %s", cell.at, quoted(c.name), quoted(cell.text), excerpt(fmt.Sprintf(format, args...), 400))
 }
 
+// isMissing spares the setting none, as in tool_choice and reasoning_effort.
+func (c *column) isMissing(cell string) bool {
+	return isMissing(cell) && (!c.setting || cell != "none")
+}
+
 // isNull applies the rule for missing values: in text only an empty cell is one, as NA may be Namibia.
 func (c *column) isNull(cell string) bool {
-	return cell == "" || (c.reading != plainText || c.values == 0 && !c.stated) && isMissing(cell)
+	return cell == "" || (c.reading != plainText || (c.values == 0 || c.setting) && !c.stated) && c.isMissing(cell)
 }
 
 func (c *column) appendCell(dst []byte, cell string) []byte {
@@ -218,6 +229,9 @@ func (c *column) doubt() string {
 		return ""
 	case c.reading == plainText && amountWithUnit.MatchString(c.first):
 		return "is sent as text, because its cells have units, like " + quoted(c.first) + "; if the model wants numbers, save it without them"
+	case c.reading == plainText && mayBeVersion(c.first) && isDate(c.first):
+		return "is sent as text, as " + quoted(c.first) + " may be a code or a version; " +
+			"if it holds dates, give --column-type with day-first or month-first"
 	case c.reading.isNumber() && serialDay.MatchString(c.first) && nameOfTime.MatchString(c.name):
 		return "is sent as numbers, but " + quoted(c.first) + " looks like a spreadsheet's count of days; if the model wants dates, format it as dates and save again"
 	}

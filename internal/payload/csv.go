@@ -25,7 +25,7 @@ func (s *source) readCSV(p *part, r *bufio.Reader, f format) error {
 		s.skipped(fmt.Sprintf("the column names are taken from line %d, and the title above it is skipped", headerLine))
 	}
 
-	bound := &recordBound{Reader: r}
+	bound := &recordBound{Reader: r, settings: s.settings}
 	rows := d.reader(bound)
 	var body *csvBody
 	for at := (place{p, 0}); ; {
@@ -69,12 +69,13 @@ func csvError(last place, err error) error {
 // recordBound keeps a quote that is never closed from drawing the whole file into memory.
 type recordBound struct {
 	io.Reader
+	*settings
 	read int
 }
 
 func (b *recordBound) Read(p []byte) (int, error) {
-	if b.read > maxBody+headSize {
-		return 0, errTooLong
+	if b.read > b.recordLimit()+headSize {
+		return 0, b.tooLong()
 	}
 	n, err := b.Reader.Read(p)
 	b.read += n
@@ -123,10 +124,9 @@ func (d *dialect) findHeader(p *part) (int, error) {
 func firstValue(names []string) string {
 	var values []string
 	for _, name := range names {
-		_, isDate := parseTime(name, dayFirst)
 		_, isPoint := pointNumber.convert(nil, name)
 		_, isComma := commaNumber.convert(nil, name)
-		if isDate || isPoint || isComma {
+		if isDate(name) && !mayBeVersion(name) || isPoint || isComma {
 			values = append(values, name)
 		}
 	}

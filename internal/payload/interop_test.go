@@ -4,8 +4,10 @@ package payload
 
 import (
 	"bytes"
+	"encoding/json"
 	"io"
 	"net/http"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -16,6 +18,7 @@ import (
 
 	"github.com/loadtest/loadtest/internal/mlflowtest"
 	"github.com/loadtest/loadtest/payloads"
+	"github.com/loadtest/loadtest/pkg/result"
 )
 
 func writeParquet(t *testing.T) (folder string) {
@@ -51,6 +54,46 @@ func TestParquetFromArrow(t *testing.T) {
 	}
 }
 
+func TestFramesFromPandasAndExamplesFromMLflow(t *testing.T) {
+	folder := t.TempDir()
+	python := exec.Command("python", filepath.Join("testdata", "write_examples.py"), folder)
+	python.Env = append(os.Environ(), "MLFLOW_DISABLE_TELEMETRY=true", "DO_NOT_TRACK=true",
+		"MLFLOW_TRACKING_URI=sqlite:///"+filepath.Join(folder, "tracking.db"))
+	if output, err := python.CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, output)
+	}
+	load := func(target result.Target, name string) []string {
+		return texts(mustLoad(t, Options{Target: target, Files: []string{name}}))
+	}
+	frames, _ := filepath.Glob(filepath.Join(folder, "frame-*.json"))
+	want := split(`"age","city","score"`, `31,"Leeds",1.0`, `45,null,2.5`, `27,"Hull",null`)
+	for _, name := range frames {
+		if got := load(model, name); !slices.Equal(got, want) {
+			t.Errorf("%s gave %q", filepath.Base(name), got)
+		}
+	}
+	models, _ := filepath.Glob(filepath.Join(folder, "model-*"))
+	for _, dir := range models {
+		text, err := os.ReadFile(filepath.Join(dir, "serving_input_example.json"))
+		var request bytes.Buffer
+		if err != nil || json.Compact(&request, text) != nil {
+			t.Fatal(dir, err)
+		}
+		for _, target := range []result.Target{model, plain} {
+			for _, name := range []string{dir, filepath.Join(dir, "input_example.json")} {
+				var got bytes.Buffer
+				if bodies := load(target, name); json.Compact(&got, []byte(strings.Join(bodies, ""))) != nil ||
+					got.String() != request.String() {
+					t.Errorf("%s gave %q for a %s, and MLflow sends %s", name, bodies, target.Kind, &request)
+				}
+			}
+		}
+	}
+	if len(frames) != 11 || len(models) != 13 {
+		t.Errorf("%d frames and %d models were written", len(frames), len(models))
+	}
+}
+
 func TestMLflowAcceptsTheBodies(t *testing.T) {
 	server := mlflowtest.Serve(t)
 	post := func(body []byte) (int, []byte) {
@@ -74,9 +117,11 @@ func TestMLflowAcceptsTheBodies(t *testing.T) {
 		"examples":        {FS: payloads.FS, Files: []string{"requests.jsonl", "input.json"}},
 		"trace":           {FS: payloads.FS, Replay: "trace.csv"},
 		"input example":   {Files: []string{filepath.Join(server.Folder, "input_example.json")}},
+		"model folder":    {Files: []string{server.Folder}},
+		"rows of a model": {Files: []string{server.Folder}, Rows: "3"},
 		"serving example": {Files: []string{filepath.Join(server.Folder, "serving_input_example.json")}},
 	} {
-		o.Target = model
+		o.Target = result.Target{Kind: result.PlainURL, URL: server.URL}
 		set := mustLoad(t, o)
 		for _, i := range set.Order[:min(10, len(set.Order))] {
 			status, reply := post(set.Bodies[i])

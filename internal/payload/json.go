@@ -32,12 +32,13 @@ func looksLikeJSON(head []byte) bool {
 // readJSON reads one value, JSON Lines, or any other run of values.
 func (s *source) readJSON(p *part, r *bufio.Reader) error {
 	s.readAs = string(jsonFormat)
-	values := &splitter{in: r, at: place{p, 1}}
+	values := &splitter{settings: s.settings, in: r, at: place{p, 1}}
 	for first := true; ; first = false {
 		at, text, err := values.next()
-		if errors.Is(err, errTooLong) && first && text[0] == '[' && s.format != rawFormat {
+		if _, tooLong := errors.AsType[*tooLongError](err); tooLong && first && text[0] == '[' && s.format != rawFormat {
 			s.piecemeal = true
-			values = &splitter{in: bufio.NewReaderSize(io.MultiReader(bytes.NewReader(text[1:]), r), headSize), at: at, inArray: true}
+			rest := bufio.NewReaderSize(io.MultiReader(bytes.NewReader(text[1:]), r), headSize)
+			values = &splitter{settings: s.settings, in: rest, at: at, inArray: true}
 			continue
 		}
 		if errors.Is(err, io.EOF) {
@@ -46,8 +47,18 @@ func (s *source) readJSON(p *part, r *bufio.Reader) error {
 		if err != nil {
 			return at.errorf("%w", err)
 		}
-		if err := s.checkedJSON(at, text); err != nil {
+		alone := false
+		if first {
+			if err = values.skipToValue(); err != nil && !errors.Is(err, io.EOF) {
+				return at.errorf("%w", err)
+			}
+			alone = err != nil
+		}
+		if err := s.checkedJSON(at, text, alone); err != nil || alone {
 			return err
+		}
+		if s.format == pandasColumnsFormat || s.format == pandasIndexFormat {
+			return at.errorf("a pandas frame is one JSON value, but here are more; leave out --payload-format")
 		}
 		if !first && !s.piecemeal {
 			s.readAs = "JSON Lines"
@@ -56,7 +67,8 @@ func (s *source) readJSON(p *part, r *bufio.Reader) error {
 }
 
 // checkedJSON passes a value on if it is sound, or becomes so once NaN is null.
-func (s *source) checkedJSON(at place, text []byte) error {
+// One that is alone in its file may be a whole table.
+func (s *source) checkedJSON(at place, text []byte, alone bool) error {
 	if !utf8.Valid(text) {
 		return at.errorf("%w", errNotUTF8)
 	}
@@ -75,15 +87,24 @@ func (s *source) checkedJSON(at place, text []byte) error {
 		s.add(result.Warning, "payload_missing_values", "NaN and Infinity are not JSON, so they are sent as null")
 		text = mended
 	}
+	sent := text
 	// Indentation can triple a body, and no caller sends it.
-	if !s.verbatim() && bytes.IndexByte(text, '\n') >= 0 {
+	if (alone || !s.verbatim()) && bytes.IndexByte(text, '\n') >= 0 {
 		var compact bytes.Buffer
 		if err := json.Compact(&compact, text); err != nil {
 			return at.errorf("%w", err)
 		}
 		text = compact.Bytes()
 	}
-	return s.sink.value(at, text)
+	if alone {
+		if isFrame, err := s.readFrame(at, text); isFrame || err != nil {
+			return err
+		}
+	}
+	if !s.verbatim() || s.needsEnvelope(text) {
+		sent = text
+	}
+	return s.sink.value(at, sent)
 }
 
 // eachOutsideStrings visits the position of every byte that is not part of a string, until visit returns false.
@@ -136,13 +157,14 @@ func nullForNaN(text []byte) []byte {
 // splitter finds where each value of a stream ends, whatever the lines. encoding/json's
 // Decoder cannot serve: it has no bound on a value's size, no line numbers and no NaN.
 type splitter struct {
+	*settings
 	in      *bufio.Reader
 	at      place
 	inArray bool
 	value   []byte
 }
 
-// next returns the next value, unchecked. With errTooLong it returns all that it has consumed of it.
+// next returns the next value, unchecked. With a tooLongError it returns all that it has consumed of it.
 func (s *splitter) next() (place, []byte, error) {
 	if err := s.skipToValue(); err != nil {
 		return s.at, nil, err
@@ -162,8 +184,8 @@ func (s *splitter) next() (place, []byte, error) {
 		if end.depth > maxNesting {
 			return start, nil, errTooDeep
 		}
-		if len(s.value) > maxBody {
-			return start, s.value, errTooLong
+		if len(s.value) > s.recordLimit() {
+			return start, s.value, s.tooLong()
 		}
 	}
 	s.at.line += bytes.Count(s.value, []byte("\n"))

@@ -4,20 +4,16 @@ import (
 	"bufio"
 	"bytes"
 	"errors"
-	"fmt"
 	"io"
 	"unicode/utf8"
 )
 
-var (
-	errTooLong = fmt.Errorf("the record is over the limit of %d MB; split it, or look for a quote or bracket that is never closed", maxBody/mebibyte)
-	errNotUTF8 = errors.New("this is not UTF-8 text; save the file as UTF-8")
-)
+var errNotUTF8 = errors.New("this is not UTF-8 text; save the file as UTF-8")
 
 // eachLine visits the lines that are not blank, without the space around them.
-func eachLine(p *part, r io.Reader, visit func(at place, line []byte) error) error {
+func (s *settings) eachLine(p *part, r io.Reader, visit func(at place, line []byte) error) error {
 	lines := bufio.NewScanner(r)
-	lines.Buffer(make([]byte, headSize), maxBody+len("\r\n"))
+	lines.Buffer(make([]byte, headSize), s.recordLimit()+len("\r\n"))
 	at := place{p, 1}
 	for ; lines.Scan(); at.line++ {
 		if lines.Err() != nil {
@@ -38,7 +34,7 @@ func eachLine(p *part, r io.Reader, visit func(at place, line []byte) error) err
 	}
 	switch err := lines.Err(); {
 	case errors.Is(err, bufio.ErrTooLong):
-		return at.errorf("%w", errTooLong)
+		return at.errorf("%w", s.tooLong())
 	case err != nil:
 		return at.errorf("%w", err)
 	}
@@ -49,7 +45,7 @@ func eachLine(p *part, r io.Reader, visit func(at place, line []byte) error) err
 func (s *source) readLines(p *part, r io.Reader) error {
 	s.readAs, s.piecemeal = "lines of text", true
 	var text []byte
-	return eachLine(p, r, func(at place, line []byte) error {
+	return s.eachLine(p, r, func(at place, line []byte) error {
 		text = appendString(text[:0], string(line))
 		return s.sink.value(at, text)
 	})

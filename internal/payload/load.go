@@ -42,6 +42,9 @@ func (s *settings) load() (*Set, error) {
 			return nil, err
 		}
 	}
+	if err := s.checkApplied(); err != nil {
+		return nil, err
+	}
 	return a.finish(a.order()), nil
 }
 

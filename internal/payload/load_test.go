@@ -92,7 +92,8 @@ func TestLargeInputIsSampledEvenly(t *testing.T) {
 	if expected < 200 || expected > 500 || slices.Max(tenths[:])-slices.Min(tenths[:]) > 6*math.Sqrt(expected) || set.Info.Distinct != len(set.Bodies) {
 		t.Errorf("the sample by tenth of the file is %v", tenths)
 	}
-	if !strings.Contains(said(set), fmt.Sprintf("sample of %d of its 50000", len(set.Bodies))) {
+	if !strings.Contains(said(set), fmt.Sprintf("payload_sampled: a.csv: to bound memory, the bodies come from "+
+		"a seeded sample of %d of its 50000", len(set.Bodies))) {
 		t.Errorf("the sample is not stated:\n%s", said(set))
 	}
 	if other, _ := load(2, ""); other.Info.Digest != set.Info.Digest || slices.Equal(texts(other), texts(set)) {
@@ -158,6 +159,8 @@ func FuzzLoad(f *testing.F) {
 	for i, text := range []string{
 		`{"columns":["a"],"data":[[NaN]],"params":{}} [{"a":1}]`, "t\n\na;b;query\n1,5;\"x\\\"\";1/2/2026 8:00\n", "POST /\n@a.txt",
 		`[{"conversations":[{"from":"human","value":"a"}]},{"messages":[{"role":"user"}]}]`, `{"query_vector":[1,2],"filters":{}}`,
+		"query,stop,reranker,system\na,\"[1]\",{},b\n", `{"schema":{"fields":[{"name":"text"}]},"data":[{"text":"a"}]}`,
+		`{"text":{"0":"a","1":"b"},"n":{"0":1,"1":null}}`,
 		"request_time,request,sampling_fraction\n1772438400,{},1\n1772438401.5,,0.5\n",
 	} {
 		for j := range uint8(len(targets) * len(names) * 3) {
@@ -182,4 +185,73 @@ func FuzzLoad(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestFlagsWithNothingToActOnAreRefused(t *testing.T) {
+	files := map[string]string{"a.jsonl": `{"inputs":[1]}`, "b.jsonl": `{"inputs":[2]}`, "c.txt": "a\n", "d.csv": "a\n1\n"}
+	bodies := []string{"a.jsonl", "b.jsonl"}
+	for want, o := range map[string]Options{
+		"--rows changes nothing":         {Files: bodies, Rows: "2"},
+		"--drop-columns changes nothing": {Files: bodies, DropColumns: []string{"a"}},
+		"--column-type changes nothing":  {Files: bodies, ColumnTypes: []string{"a=long"}},
+		"--query-column changes nothing": {Files: []string{"c.txt"}, Format: "text", QueryColumn: "a", Target: chat},
+		`--column-type names "a" twice`:  {Files: []string{"d.csv"}, ColumnTypes: []string{"a=long", "A=string"}},
+		"--columns applies only":         {Files: []string{"d.csv"}, Columns: []string{"a"}, QueryColumn: "a"},
+		"--payload-format applies only":  {Files: []string{}, Format: "csv"},
+	} {
+		if _, err := Load(withFiles(o, files)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
+
+func TestLimitMovesBothWays(t *testing.T) {
+	large := strings.Repeat("x", defaultMaxBytes+headSize*2)
+	raised := Options{Limit: Limit{2 * defaultMaxBytes, "payload_bytes"}}
+	for name, text := range map[string]string{"a.json": `{"inputs":["` + large + `"]}`, "a.csv": "a\n" + large, "a.txt": large} {
+		if set := mustLoad(t, withFiles(raised, map[string]string{name: text})); set.Info.MaxBytes < len(large) {
+			t.Errorf("%s gave %+v", name, set.Info)
+		}
+	}
+	const body = `{"inputs":[1]}`
+	runCases(t, []fileCase{
+		{name: "at it", file: "a.json", text: body, options: Options{Limit: Limit{len(body), "payload_bytes"}}, bodies: one(body)},
+		{name: "over it", file: "a.json", text: body, options: Options{Limit: Limit{len(body) - 1, "payload_bytes"}},
+			refusal: "over the limit of 13 bytes (--set payload_bytes=BYTES moves it)"},
+	})
+}
+
+// TestFindings holds each file to exactly the findings that it should draw.
+func TestFindings(t *testing.T) {
+	const (
+		few    = " few_payloads:warning"
+		header = "request_time,request,sampling_fraction\n"
+		hides  = "trace_hides_throttling:note"
+	)
+	trace := Options{Replay: "a.csv"}
+	for _, c := range []struct {
+		file, text string
+		options    Options
+		want       string
+	}{
+		{"a.jsonl", numbered(`{"inputs":[%d]}`, fewBodies), Options{}, ""},
+		{"a.json", `{"inputs":[NaN]}`, Options{}, "payload_missing_values:warning" + few},
+		{"a.csv", "a\n$5\n", Options{}, "payload_column_type:warning payload_wrapped:note" + few},
+		{"a.jsonl", "{}\n" + `{"inputs":[1]}`, Options{}, "payload_skipped:warning" + few},
+		{"a.json", `{"model":"m","messages":[{"role":"user","content":"a"}]}`, Options{Target: chat},
+			"payload_target_ignored:note payload_max_tokens:note" + few},
+		{"a.csv", header + "1772438400001,{},1\n1772438400502,{},1\n", trace, hides + few},
+		{"a.csv", header + "1772438400001,{},0.1\n1772438400502,,0.1\n", trace,
+			hides + " trace_sampled:note trace_unlogged_bodies:warning" + few},
+		{"a.csv", "request_time,request\n" + strings.Repeat(numbered("17724384%02d,{}", 30), 3), trace,
+			"trace_no_sampling_fraction:note " + hides + " trace_coarse_times:note" + few},
+	} {
+		var got []string
+		for _, f := range mustLoad(t, withFiles(c.options, map[string]string{c.file: c.text})).Findings {
+			got = append(got, f.Code+":"+string(f.Severity))
+		}
+		if strings.Join(got, " ") != c.want {
+			t.Errorf("%.60q gave %q, want %q", c.text, got, c.want)
+		}
+	}
 }

@@ -1,6 +1,7 @@
 package payload
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -29,14 +30,15 @@ func (s *Set) Unenveloped() bool {
 func (b *builder) shapeForModel(value gjson.Result, fields object) error {
 	switch {
 	case fields != nil && len(b.queryColumns) > 0:
-		values, err := b.pickValues(fields)
+		values, params, err := b.pickValues(fields)
 		if err != nil || len(values) == 0 {
 			return err
 		}
 		if inner := members(values[0]); inner.hasAny(envelopeKeys) {
-			return b.emitEdited(values[0], inner, work{rows: countRows(inner)})
+			inner = append(inner, params...)
+			return cmp.Or(inner.checkNames(), b.emitEdited(values[0], inner, work{rows: countRows(inner)}))
 		}
-		return b.addRow(keyed("inputs"), values[0].Raw)
+		return b.addRowWith(keyed("inputs"), values[0].Raw, params)
 	case fields.hasAny(envelopeKeys), fields.hasAny(conversationKeys) && !b.reshapesRows():
 		if n := len(slices.DeleteFunc(slices.Clone(envelopeKeys), func(key string) bool { return !fields.has(key) })); n > 1 {
 			return errors.New("a body takes exactly one of dataframe_split, dataframe_records, instances and inputs")
@@ -75,9 +77,9 @@ func (b *builder) isOneRequest(rows gjson.Result) bool {
 	return !b.alone || length(rows) <= exampleRows
 }
 
-func (b *builder) wrapWhole(key, data string, beside ...member) error {
+func (b *builder) wrapWhole(key, data string) error {
 	b.wrapped("bare data is wrapped in " + key + " and sent as one request; --rows splits it into rows, and --payload-format raw sends it as it is")
-	body := append(object{{key, data}}, beside...)
+	body := append(object{{key, data}}, b.params...)
 	return b.emit(body.appendTo(nil), work{rows: countRows(body)})
 }
 
@@ -87,13 +89,16 @@ func (b *builder) shapeSplit(fields object) error {
 		b.empty++
 		return nil
 	}
-	var params []member
 	if fields.has("params") {
-		params = []member{{"params", fields.get("params").Raw}}
+		b.params = object{{"params", fields.get("params").Raw}}
+		defer func() { b.params = nil }()
 		fields.remove("params")
 	}
 	if b.isOneRequest(data) {
-		return b.wrapWhole("dataframe_split", fields.String(), params...)
+		return b.wrapWhole("dataframe_split", fields.String())
+	}
+	if fields.has("index") {
+		b.skipped(indexSkipped)
 	}
 	var names, keptNames []string
 	for _, name := range fields.get("columns").Array() {
@@ -101,7 +106,7 @@ func (b *builder) shapeSplit(fields object) error {
 	}
 	e := splitEnvelope(fields.get("columns").Raw)
 	var kept []int
-	if len(b.Columns)+len(b.DropColumns) > 0 {
+	if b.picksColumns() {
 		var err error
 		if kept, err = b.keptColumns(names); err != nil {
 			return err
@@ -110,9 +115,6 @@ func (b *builder) shapeSplit(fields object) error {
 			keptNames = append(keptNames, names[i])
 		}
 		e = splitEnvelope(jsonStrings(keptNames))
-	}
-	if params != nil {
-		e.close = `},"params":` + params[0].raw + "}"
 	}
 	return eachElement(data, func(row gjson.Result) error {
 		cells := row.Array()
@@ -147,7 +149,7 @@ func (b *builder) shapeArray(array gjson.Result) error {
 }
 
 func (b *builder) addBareRow(row gjson.Result) error {
-	picks := len(b.Columns)+len(b.DropColumns) > 0
+	picks := b.picksColumns()
 	switch {
 	case !row.IsObject() && picks:
 		return errors.New("--columns and --drop-columns need rows whose columns have names")
@@ -156,25 +158,9 @@ func (b *builder) addBareRow(row gjson.Result) error {
 	case !picks:
 		return b.addRow(keyed("dataframe_records"), row.Raw)
 	}
-	if b.found == nil {
-		b.found = map[string]bool{}
-	}
-	fields := members(row)
-	// Spark leaves a null out of its row, so a name may be absent from one without being misspelt.
-	for _, name := range slices.Concat(b.Columns, b.DropColumns) {
-		if findName(fields.names(), name) >= 0 {
-			b.found[name] = true
-		} else {
-			fields.set(name, "null")
-		}
-	}
-	kept, err := b.keptColumns(fields.names())
+	picked, err := b.pickFields(members(row))
 	if err != nil {
 		return err
-	}
-	picked := make(object, len(kept))
-	for i, position := range kept {
-		picked[i] = fields[position]
 	}
 	return b.addRow(keyed("dataframe_records"), picked.String())
 }

@@ -49,6 +49,18 @@ func (o object) names() []string {
 	return names
 }
 
+// checkNames refuses a field that is there twice, of which a server reads only one.
+func (o object) checkNames() error {
+	names := o.names()
+	slices.Sort(names)
+	for i := 1; i < len(names); i++ {
+		if names[i] == names[i-1] {
+			return fmt.Errorf("the field %s is there twice; leave one out", quoted(names[i]))
+		}
+	}
+	return nil
+}
+
 func (o *object) set(name, raw string) {
 	if i := o.find(name); i >= 0 {
 		(*o)[i].raw = raw

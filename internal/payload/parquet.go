@@ -49,7 +49,7 @@ func (s *source) readParquet(p *part, file, stream io.Reader) (err error) {
 	if err != nil {
 		return err
 	}
-	rows := &parquetRows{sink: s.sink, at: place{p, 0}}
+	rows := &parquetRows{settings: s.settings, sink: s.sink, at: place{p, 0}}
 	for _, i := range wanted {
 		field, err := newParquetField(fields[i])
 		if err != nil {
@@ -83,6 +83,7 @@ func seekable(r io.Reader) (io.ReaderAt, int64) {
 
 // parquetRows passes on the wanted fields of each row.
 type parquetRows struct {
+	*settings
 	sink   sink
 	at     place
 	fields []*parquetField
@@ -125,8 +126,8 @@ func (r *parquetRows) pass(row parquet.Row) error {
 	})
 	r.text, r.ends, r.cells = r.text[:0], r.ends[:0], r.cells[:0]
 	for _, field := range r.fields {
-		if r.text = field.appendValue(r.text, r.leaves); len(r.text) > maxBody {
-			return r.at.errorf("%w", errTooLong)
+		if r.text = field.appendValue(r.text, r.leaves); len(r.text) > r.recordLimit() {
+			return r.at.errorf("%w", r.tooLong())
 		}
 		r.ends = append(r.ends, len(r.text))
 	}

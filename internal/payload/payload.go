@@ -19,6 +19,7 @@ type Options struct {
 	Stdin  io.Reader // read for the path -
 	Target result.Target
 	Seed   uint64
+	Limit  Limit
 
 	Format      string   // --payload-format
 	Columns     []string // --columns
@@ -49,6 +50,8 @@ type Set struct {
 	Times    []time.Duration
 	Info     result.Payload
 	Findings []result.Finding
+	// Reranks is set if any of the bodies asks an index to rerank.
+	Reranks bool
 }
 
 // File names the input that a body came from; it is empty unless there are several.

@@ -1,6 +1,7 @@
 package payload
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -22,12 +23,9 @@ const (
 
 var promptKeys = map[result.Task]string{result.Chat: "messages", result.Completions: "prompt", result.Embeddings: "input"}
 
-// generationKeys are the settings that a row may have beside its prompt.
-var generationKeys = []string{"max_tokens", "max_completion_tokens", "temperature", "top_p", "top_k", "n", "stop", "stream"}
-
 // shapePrompt makes a request to a token endpoint of a whole body, a text, a conversation, or a row that holds one.
 func (b *builder) shapePrompt(value gjson.Result, fields object) error {
-	prompt := value
+	prompt, beside := value, object(nil)
 	own := fields.get(promptKeys[b.task])
 	switch {
 	case len(b.queryColumns) == 0 && !isBlank(own) && b.Rows == "":
@@ -38,42 +36,72 @@ func (b *builder) shapePrompt(value gjson.Result, fields object) error {
 	case value.IsArray() && !isConversation(value):
 		return b.shapeEach(value)
 	case value.IsObject():
-		values, err := b.pickValues(fields)
+		values, others, err := b.pickValues(fields)
 		if err != nil || len(values) == 0 {
 			return err
 		}
-		prompt = values[0]
+		prompt, beside = values[0], others
 	}
+	return b.wrapPrompt(prompt, beside)
+}
 
+// wrapPrompt makes a request of a text or a conversation, and the settings beside it.
+func (b *builder) wrapPrompt(prompt gjson.Result, beside object) error {
 	turns := []turn{{"user", prompt.String()}}
 	switch {
 	case isConversation(prompt):
 		b.wrapped("conversations are sent up to their last question")
 		turns = conversation(prompt)
 	case prompt.IsArray() && b.task == result.Embeddings:
-		return b.shapeEach(prompt)
+		return eachElement(prompt, func(text gjson.Result) error { return b.wrapPrompt(text, slices.Clone(beside)) })
 	case prompt.Type == gjson.JSON:
 		return errors.New("a prompt is a text or a list of messages; name the field that holds it with --query-column")
 	}
-	if len(turns) == 0 || isBlank(prompt) {
+	if len(turns) == 0 && (b.task != result.Chat || isAllText(prompt)) || isBlank(prompt) {
 		b.empty++
 		return nil
 	}
-	text := jsonString(turns[len(turns)-1].content)
 	if b.task == result.Embeddings {
-		return b.addRow(keyed("input"), text)
+		b.dropModel(&beside)
+		return b.addRowWith(keyed("input"), jsonString(transcript(turns)), beside)
 	}
-	if b.task == result.Chat {
-		text = messages(turns)
+	var system []turn
+	for _, name := range [...]string{"system", "system_prompt"} {
+		if !isBlank(beside.get(name)) {
+			system = append(system, turn{"system", beside.get(name).String()})
+		}
+		beside.remove(name)
+	}
+	text := messages(append(system, turns...))
+	switch {
+	case b.task != result.Chat:
+		text = jsonString(transcript(append(system, turns...)))
+	case !isAllText(prompt) && len(system) > 0:
+		text = strings.TrimSuffix(messages(system), "]") + "," + strings.TrimPrefix(prompt.Raw, "[")
+	case !isAllText(prompt):
+		text = prompt.Raw
 	}
 	b.wrapped("prompts are sent as " + promptKeys[b.task])
-	body := object{{promptKeys[b.task], text}}
-	for _, m := range fields {
-		if slices.Contains(generationKeys, m.name) {
-			body = append(body, m)
-		}
+	body := append(object{{promptKeys[b.task], text}}, beside...)
+	return cmp.Or(body.checkNames(), b.finishPrompt(gjson.Result{}, body))
+}
+
+// isAllText reports whether turns hold all of a prompt: it has no image, tool call or the like.
+func isAllText(prompt gjson.Result) bool {
+	return !isConversation(prompt) || prompt.Get("0.from").Exists() || !slices.ContainsFunc(prompt.Array(), func(message gjson.Result) bool {
+		return message.Get("content").IsArray() || slices.ContainsFunc(members(message), func(m member) bool {
+			return m.name != "role" && m.name != "content" && m.raw != "null"
+		})
+	})
+}
+
+// transcript is a conversation as one text, for a model that takes no messages.
+func transcript(turns []turn) string {
+	texts := make([]string, len(turns))
+	for i, t := range turns {
+		texts[i] = t.content
 	}
-	return b.finishPrompt(value, body)
+	return strings.Join(texts, "\n\n")
 }
 
 type turn struct{ role, content string }
@@ -129,11 +157,15 @@ func messages(turns []turn) string {
 	}))
 }
 
-func (b *builder) finishPrompt(original gjson.Result, body object) error {
+func (b *builder) dropModel(body *object) {
 	if body.find("model") >= 0 {
 		b.add(result.Note, "payload_target_ignored", "the field model is left out: a model named in a file never directs the load")
 		body.remove("model")
 	}
+}
+
+func (b *builder) finishPrompt(original gjson.Result, body object) error {
+	b.dropModel(&body)
 	if b.task == result.Chat {
 		b.dropAnswer(&body)
 	}

@@ -1,6 +1,7 @@
 package payload
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -18,9 +19,9 @@ const (
 
 // shapeQuery makes an index query of a whole body, a text, a vector, or a row that holds them.
 func (b *builder) shapeQuery(value gjson.Result, fields object) error {
-	values := []gjson.Result{value}
+	values, beside := []gjson.Result{value}, object(nil)
 	switch {
-	case len(b.queryColumns) == 0 && (fields.has("query_text") || fields.has("query_vector")):
+	case len(b.queryColumns) == 0 && (fields.has("query_text") || fields.has("query_vector")) && !b.lacksHalf(fields):
 		return b.finishQuery(value, fields)
 	case isBlank(value):
 		b.empty++
@@ -28,11 +29,8 @@ func (b *builder) shapeQuery(value gjson.Result, fields object) error {
 	case value.IsArray() && value.Get("0").Type != gjson.Number:
 		return b.shapeEach(value)
 	case value.IsObject():
-		if fields.has("num_results") && findFirst(fields.names(), slices.Concat(textNames, vectorNames)...) < 0 && len(b.queryColumns) == 0 {
-			return errNoQuery
-		}
 		var err error
-		if values, err = b.pickValues(fields); err != nil || len(values) == 0 {
+		if values, beside, err = b.pickValues(fields); err != nil || len(values) == 0 {
 			return err
 		}
 	}
@@ -41,26 +39,52 @@ func (b *builder) shapeQuery(value gjson.Result, fields object) error {
 		switch {
 		case v.IsArray():
 			b.wrapped("vectors are sent as query_vector")
-			query.set("query_vector", v.Raw)
+			query = append(query, member{"query_vector", v.Raw})
 		case v.IsObject():
 			return errors.New("a query is a text or a list of numbers, not an object")
 		default:
 			b.wrapped("texts are sent as query_text")
-			query.set("query_text", jsonString(v.String()))
+			query = append(query, member{"query_text", jsonString(v.String())})
 		}
 	}
-	for _, setting := range []string{"columns", "num_results", "query_type", "filters", "filters_json", "filter_string"} {
-		if fields.has(setting) {
-			query.set(setting, fields.get(setting).Raw)
-		}
+	if query = append(query, beside...); query.checkNames() != nil {
+		return errOneOfEach
 	}
 	return b.finishQuery(value, query)
 }
 
-var errNoQuery = errors.New("the query has neither query_text nor query_vector")
+// lacksHalf reports a query that needs both text and vector, and has one of them under another name.
+func (b *builder) lacksHalf(query object) bool {
+	if b.index.Embedder != "" || query.has("query_text") && query.has("query_vector") {
+		return false
+	}
+	if query.has("query_text") {
+		return findFirst(query.names(), vectorNames[1:]...) >= 0
+	}
+	return b.needsText(query) && findFirst(query.names(), textNames[1:]...) >= 0
+}
+
+// needsText reports whether a row's query, with the flags, is one that a vector alone cannot make.
+func (b *builder) needsText(row object) bool {
+	kind := strings.ToUpper(row.get("query_type").Str)
+	return cmp.Or(b.QueryType, kind) == hybrid || b.QueryType == "" && kind == fullText || len(b.Rerank) > 0 || reranks(row)
+}
+
+// reranks knows both of the API's ways to ask for it.
+func reranks(query object) bool {
+	return query.has("reranker") || !isBlank(query.get("columns_to_rerank"))
+}
 
 // finishQuery applies the flags, which win over the file, and checks the query against the index.
 func (b *builder) finishQuery(original gjson.Result, query object) error {
+	query = slices.DeleteFunc(query, func(m member) bool {
+		return m.raw == "null" && (m.name == "query_text" || m.name == "query_vector")
+	})
+	for _, name := range queryLists {
+		if list := query.get(name); list.Type == gjson.String { // as a spreadsheet's cell has it
+			query.set(name, jsonStrings(splitNames(list.Str)))
+		}
+	}
 	switch {
 	case len(b.ResultColumns) > 0:
 		query.set("columns", jsonStrings(b.ResultColumns))
@@ -73,33 +97,38 @@ func (b *builder) finishQuery(original gjson.Result, query object) error {
 	if b.NumResults > 0 {
 		query.setInt("num_results", b.NumResults)
 	}
-	if b.QueryType != "" {
+	if b.QueryType != "" && (!b.typeFromIndex || !query.has("query_type")) {
 		query.set("query_type", jsonString(b.QueryType))
 	}
 	if len(b.Rerank) > 0 {
+		query.remove("columns_to_rerank")
 		query.set("reranker", `{"model":"databricks_reranker","parameters":{"columns_to_rerank":`+jsonStrings(b.Rerank)+"}}")
 	}
 	// A failed rerank shows only among the debugging fields of a successful reply.
-	if query.has("reranker") && query.get("debug_level").Int() < 1 {
+	if reranks(query) && query.get("debug_level").Int() < 1 {
 		query.setInt("debug_level", 1)
 	}
-	b.setFilters(&query)
-	if err := errors.Join(wholeField(&query, "num_results", maxResults), b.checkQuery(query)); err != nil {
+	if err := cmp.Or(b.setFilters(&query), wholeField(&query, "num_results", maxResults)); err != nil {
 		return err
 	}
-	return b.emitEdited(original, query, work{embeds: needsEmbedding(query)})
+	if err := b.checkQuery(query); err != nil {
+		return err
+	}
+	return b.emitEdited(original, query, work{embeds: needsEmbedding(query), reranks: reranks(query)})
 }
 
 // setFilters writes filters as the REST API takes them: in a string, under a key that says which kind.
-func (b *builder) setFilters(query *object) {
+func (b *builder) setFilters(query *object) error {
 	filters := b.Filters
 	for _, key := range []string{"filters", "filters_json", "filter_string"} {
-		if filters == "" && query.has(key) {
-			filters = query.get(key).String()
+		own := query.get(key).String()
+		if b.Filters == "" && filters != "" && own != "" && own != filters {
+			return errors.New("the query has more than one of filters, filters_json and filter_string; join them in one")
 		}
+		filters = cmp.Or(filters, own)
 	}
 	if filters == "" {
-		return
+		return nil
 	}
 	key, other := "filter_string", "filters_json"
 	if strings.HasPrefix(strings.TrimSpace(filters), "{") {
@@ -110,6 +139,7 @@ func (b *builder) setFilters(query *object) {
 	if query.get(key).Str != filters {
 		query.set(key, jsonString(filters))
 	}
+	return nil
 }
 
 // wholeField checks a count, if it is there, and mends the 10.0 and "10" of exported files.
@@ -133,7 +163,7 @@ func (b *builder) checkQuery(query object) error {
 	switch {
 	case text.Exists() && (text.Type != gjson.String || isBlank(text)):
 		return errors.New("query_text is empty or is not text")
-	case !text.Exists() && (kind == hybrid || kind == fullText || query.has("reranker")):
+	case !text.Exists() && (kind == hybrid || kind == fullText || reranks(query)):
 		return errors.New("hybrid, full-text and reranked queries need text; give texts, or both with --query-column TEXT,VECTOR")
 	case !vector.Exists() && kind != fullText && b.index.Embedder == "":
 		return errors.New("the index has self-managed embeddings, so it cannot embed text; give vectors, or use --query-type full-text")
@@ -195,11 +225,11 @@ func (s *Set) WithVectors(vectors [][]float64) (*Set, error) {
 	var out store
 	var order []int32
 	for i, query := range queries {
-		if !query.has("reranker") && !strings.EqualFold(query.get("query_type").Str, hybrid) {
+		if !reranks(query) && !strings.EqualFold(query.get("query_type").Str, hybrid) {
 			query.remove("query_text")
 		}
 		query.set("query_vector", string(appendVector(nil, vectors[i])))
-		out.add(query.appendTo(nil), work{})
+		out.add(query.appendTo(nil), work{reranks: reranks(query)})
 		order = append(order, int32(i))
 	}
 	set := out.describe(order)

@@ -167,7 +167,7 @@ func (r *traceReader) log(at place, when, body, fraction string) error {
 func parseArrival(text string) (time.Time, error) {
 	likely := func(t time.Time) bool { return t.Year() >= 2000 && t.Year() < 2200 }
 	if t, ok := parseTime(text, dayFirst); ok && likely(t) {
-		if other, ok := parseTime(text, monthFirst); ok && !other.Equal(t) {
+		if other, ok := parseTime(text, monthFirst); ok && !other.Equal(t) && !isDotted(text) {
 			return t, errors.New("can be read with the day or the month first; export times as 2026-03-02T08:00:00.000Z")
 		}
 		return t, nil

@@ -58,7 +58,7 @@ func (s *sample) offer(at place, data []byte) error {
 	}
 	if need := len(s.data) + len(data); need > cap(s.data) {
 		// Few large steps leave less garbage than append's many small ones.
-		s.data = append(make([]byte, 0, max(need, min(8*need, s.budget+maxBody))), s.data...)
+		s.data = append(make([]byte, 0, max(need, min(8*need, s.budget+defaultMaxBytes))), s.data...)
 	}
 	s.data = append(s.data, data...)
 	s.entries = append(s.entries, entry{uint32(len(s.data)), lot, uint32(len(s.parts) - 1), uint32(at.line), uint32(s.offered - 1)})

@@ -23,6 +23,10 @@ type settings struct {
 	types        []typedColumn
 	queryColumns []string
 	budget       int
+	// typeFromIndex is set where QueryType is only the default, which a query's own replaces.
+	typeFromIndex bool
+	// applied holds the flags for rows that some input has had a use for.
+	applied map[string]bool
 }
 
 // batch is one size of request, and its share of the requests.
@@ -43,7 +47,7 @@ func (o Options) Check() error {
 }
 
 func parseOptions(o Options) (*settings, error) {
-	s := &settings{Options: o, task: result.Chat, budget: sampleBudget}
+	s := &settings{Options: o, task: result.Chat, budget: sampleBudget, applied: map[string]bool{}}
 	s.Columns, s.DropColumns = splitNames(o.Columns...), splitNames(o.DropColumns...)
 	s.ResultColumns, s.Rerank = splitNames(o.ResultColumns...), splitNames(o.Rerank...)
 	s.queryColumns = splitNames(o.QueryColumn)
@@ -75,12 +79,7 @@ func (s *settings) reshapesRows() bool {
 	return s.Rows != "" || len(s.Columns)+len(s.DropColumns)+len(s.queryColumns) > 0
 }
 
-func (s *settings) bodyLimit() int {
-	if s.Target.Kind.UsesTokens() || s.Target.Endpoint != nil && s.Target.Endpoint.Agent {
-		return maxTokenBody
-	}
-	return maxBody
-}
+func (s *settings) picksColumns() bool { return len(s.Columns)+len(s.DropColumns) > 0 }
 
 // checkScope refuses flags that would otherwise do nothing.
 func (s *settings) checkScope() error {
@@ -101,8 +100,10 @@ func (s *settings) checkScope() error {
 		{"--max-tokens", s.MaxTokens != 0, generates, generation},
 		{"--stream", s.Stream != nil && *s.Stream, generates, generation},
 		{"--rows", s.Rows != "", !replay && !s.isIndex() && !generates, "--payload for a model or an embeddings endpoint"},
-		{"--columns", len(s.Columns) > 0, !replay && s.isModel(), "--payload for a model (see --query-column and --result-columns)"},
-		{"--drop-columns", len(s.DropColumns) > 0, !replay && s.isModel(), "--payload for a model (see --query-column)"},
+		{"--columns", len(s.Columns) > 0, !replay && (!s.isModel() || s.QueryColumn == ""), "--payload, and for a model not with --query-column"},
+		{"--drop-columns", len(s.DropColumns) > 0, !replay, "--payload"},
+		{"--query-column with two names", len(s.queryColumns) > 1, s.isIndex(), index},
+		{"--payload-format", s.Format != "", replay || len(s.Files) > 0, "--payload or --replay"},
 		{"--column-type", len(s.ColumnTypes) > 0, !replay, "--payload"},
 		{"--query-column", s.QueryColumn != "", !replay, "--payload"},
 		{"--payload-format raw", strings.EqualFold(s.Format, "raw"), s.isModel(), "a model or a plain URL"},
@@ -114,6 +115,25 @@ func (s *settings) checkScope() error {
 		}
 	}
 	return errors.Join(problems...)
+}
+
+// checkApplied refuses the flags for rows that turned out to have nothing to act on, in any of the inputs.
+func (s *settings) checkApplied() error {
+	for _, f := range []struct {
+		flag  string
+		given bool
+		why   string
+	}{
+		{"--rows", s.Rows != "", "these are whole request bodies"},
+		{"--columns or --drop-columns", s.picksColumns(), "these are whole request bodies or bare values"},
+		{"--query-column", len(s.queryColumns) > 0, "the values have no names"},
+		{"--column-type", len(s.types) > 0, "none of the input is a table, such as CSV or Parquet"},
+	} {
+		if f.given && !s.applied[f.flag] {
+			return fmt.Errorf("%s changes nothing, as %s; leave it out, or give rows", f.flag, f.why)
+		}
+	}
+	return nil
 }
 
 func (s *settings) checkRanges() error {
@@ -137,7 +157,8 @@ func (s *settings) parseFormat() error {
 		return nil
 	}
 	if s.format = formatNamed[name]; s.format == "" {
-		return fmt.Errorf("--payload-format is %q; use json, raw, csv, tsv, parquet, text or vegeta", s.Format)
+		return fmt.Errorf("--payload-format is %q; use json, raw, csv, tsv, parquet, text, vegeta, "+
+			"pandas-columns or pandas-index", s.Format)
 	}
 	if s.format == rawFormat && s.reshapesRows() {
 		return errors.New("--payload-format raw sends bodies as they are; leave out --rows and the column flags")
@@ -196,7 +217,7 @@ func (s *settings) parseQuery() error {
 		return fmt.Errorf("--query-type is %q; use ann, hybrid or full-text", s.QueryType)
 	}
 	if s.QueryType = kind; kind == "" && s.index.FullText {
-		s.QueryType = fullText
+		s.QueryType, s.typeFromIndex = fullText, true
 	}
 	return nil
 }

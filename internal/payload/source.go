@@ -12,6 +12,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"golang.org/x/text/encoding/unicode"
@@ -28,12 +29,17 @@ const (
 	parquetFormat format = "Parquet"
 	textFormat    format = "text"
 	vegetaFormat  format = "vegeta targets"
+
+	// These two are JSON whose orient the user has stated.
+	pandasColumnsFormat format = "pandas-columns"
+	pandasIndexFormat   format = "pandas-index"
 )
 
 // formatNamed serves both --payload-format and file extensions.
 var formatNamed = map[string]format{
 	"json": jsonFormat, "jsonl": jsonFormat, "ndjson": jsonFormat, "raw": rawFormat,
 	"csv": csvFormat, "tsv": tsvFormat, "parquet": parquetFormat, "text": textFormat, "vegeta": vegetaFormat,
+	"pandas-columns": pandasColumnsFormat, "pandas-index": pandasIndexFormat,
 }
 
 // headSize is how much of a file is looked at to tell its format and dialect.
@@ -68,14 +74,19 @@ type source struct {
 	piecemeal bool
 	// rowsOnly is set where the records are rows even if a column is named like an envelope.
 	rowsOnly bool
+	// example is set for MLflow's input_example.json, which is a model's input and not yet a request.
+	example bool
+
+	// sentBeside and unsent name the other fields of rows that give a query or prompt.
+	sentBeside, unsent nameList
 }
 
 // verbatim reports whether JSON values are sent byte for byte.
 func (s *source) verbatim() bool {
-	return s.format == rawFormat || s.isPlain() && !s.reshapesRows() && !s.piecemeal
+	return s.format == rawFormat || s.isPlain() && !s.reshapesRows() && !s.piecemeal && !s.example
 }
 
-// read reads a file, a folder of parts or standard input.
+// read reads a file, a folder of parts, a model's folder or standard input.
 func (s *source) read(name string) error {
 	if name == "-" {
 		if s.Stdin == nil {
@@ -83,6 +94,15 @@ func (s *source) read(name string) error {
 		}
 		return s.readStream(s.name, s.Stdin)
 	}
+	if filepath.Base(name) == modelFile {
+		name = filepath.Dir(name)
+	}
+	if found, err := s.findExamples(name); err != nil {
+		return err
+	} else if found != nil {
+		return s.readExample(name, found)
+	}
+	s.example = isExampleName(name)
 	names, err := s.parts(name)
 	if err != nil {
 		return err
@@ -138,6 +158,8 @@ func (s *source) parts(name string) ([]string, error) {
 			return fmt.Errorf("%s is a Delta table, whose files include deleted rows; export the table as Parquet", name)
 		case hidden && entry.IsDir():
 			return fs.SkipDir
+		case entry.Name() == modelFile:
+			return fmt.Errorf("%s holds an MLflow model; give its own folder, %s", name, filepath.Dir(file))
 		case entry.IsDir() && strings.Contains(entry.Name(), "="):
 			s.skipped("partition columns, which are only in the names of folders, are not sent")
 		case !hidden && !entry.IsDir():
@@ -227,13 +249,19 @@ func (s *source) detect(name string, head []byte) format {
 		return named
 	case looksLikeJSON(head):
 		return jsonFormat
-	case s.Replay == "" && len(s.queryColumns) == 0 && !s.isModel():
+	case s.Replay == "" && len(s.queryColumns) == 0 && !s.isModel() && !namesAQuery(head):
 		return textFormat
 	case extension == ".txt" && !sniffDialect(head, csvFormat).regular:
 		return textFormat
 	default:
 		return csvFormat
 	}
+}
+
+// namesAQuery reports whether text is a table whose first row has one of the usual names of a query or prompt.
+func namesAQuery(head []byte) bool {
+	d := sniffDialect(head, csvFormat)
+	return d.regular && findFirst(d.rows[0].cells, slices.Concat(textNames, vectorNames, conversationNames)...) >= 0
 }
 
 func startsWith(r *bufio.Reader, magic string) bool {

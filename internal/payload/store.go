@@ -18,7 +18,7 @@ type store struct {
 // work is what a body asks of the target.
 type work struct {
 	rows, promptTokens, maxTokens int32
-	streamed, embeds              bool
+	streamed, embeds, reranks     bool
 }
 
 func (s *store) add(body []byte, w work) {
@@ -73,7 +73,8 @@ func (s *store) describe(order []int32) *Set {
 			break
 		}
 	}
-	return &Set{Bodies: s.bodies, Order: order, Info: info}
+	reranks := slices.ContainsFunc(s.works, func(w work) bool { return w.reranks })
+	return &Set{Bodies: s.bodies, Order: order, Info: info, Reranks: reranks}
 }
 
 func (s *store) distinct() int {

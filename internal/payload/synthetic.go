@@ -79,6 +79,9 @@ func (r recipe) synthesize(o Options, value func(dst []byte, i int, random *rand
 	if err := a.addInput(in, 1); err != nil {
 		return nil, err
 	}
+	if err := s.checkApplied(); err != nil {
+		return nil, fmt.Errorf("%s: %w", how, err)
+	}
 	set := a.finish(a.order())
 	set.Info.Files, set.Info.Synthetic = nil, how
 	set.Findings = append(set.Findings, result.Warning.Findingf("synthetic_payload",

@@ -58,6 +58,7 @@ func findAll(names, wanted []string, flag string) ([]int, error) {
 
 // keptColumns applies --columns and --drop-columns.
 func (s *settings) keptColumns(names []string) ([]int, error) {
+	s.applied["--columns or --drop-columns"] = true
 	kept, err := findAll(names, s.Columns, "--columns")
 	dropped, dropErr := findAll(names, s.DropColumns, "--drop-columns")
 	if err = errors.Join(err, dropErr); err != nil {
@@ -68,11 +69,18 @@ func (s *settings) keptColumns(names []string) ([]int, error) {
 			kept = append(kept, i)
 		}
 	}
+	for _, name := range s.queryColumns {
+		if i := findName(names, name); i >= 0 && !slices.Contains(kept, i) {
+			kept = append(kept, i)
+		}
+	}
 	if kept = slices.DeleteFunc(kept, func(i int) bool { return slices.Contains(dropped, i) }); len(kept) == 0 {
 		return nil, errors.New("no column is left to send; look at --columns and --drop-columns")
 	}
 	return kept, nil
 }
+
+const indexSkipped = "a column with no name, such as the index that pandas saves, is not sent"
 
 func isPandasIndex(name string) bool {
 	return name == "" || strings.HasPrefix(name, "Unnamed: ") || strings.HasPrefix(name, "__index_level_")
@@ -82,11 +90,7 @@ func (s *source) newTable(names []string, syntax cellSyntax) (*table, []int, err
 	if findName(names, "request") >= 0 && findName(names, "sampling_fraction") >= 0 && !s.reshapesRows() {
 		return nil, nil, errors.New("this is an inference table; give it to --replay")
 	}
-	choose := s.keptColumns
-	if s.takesOneValue() {
-		choose = s.valueColumns
-	}
-	wanted, err := choose(names)
+	wanted, err := s.keptColumns(names)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -95,25 +99,40 @@ func (s *source) newTable(names []string, syntax cellSyntax) (*table, []int, err
 		if unnamed := isPandasIndex(names[i]) && len(s.Columns) == 0 && len(names) > 1; !unnamed {
 			return false
 		}
-		s.skipped("a column with no name, such as the index that pandas saves, is not sent")
+		s.skipped(indexSkipped)
 		return true
 	})
+	if len(wanted) == 0 {
+		return nil, nil, errors.New("no column has a name")
+	}
 	taken := map[string]bool{}
 	for _, i := range wanted {
 		if taken[names[i]] {
 			return nil, nil, fmt.Errorf("two columns are named %s; rename one", quoted(names[i]))
 		}
 		taken[names[i]] = true
+	}
+	var beside []int
+	if s.takesOneValue() {
+		if wanted, beside, err = s.requestColumns(names, wanted); err != nil {
+			return nil, nil, err
+		}
+	}
+	for _, i := range wanted {
 		c := newColumn(names[i], inferredType, false)
-		if s.takesOneValue() {
+		switch {
+		case slices.Contains(beside, i):
+			name, _ := s.settingName(names[i])
+			c = newColumn(name, settingType, false)
+			c.setting, c.holdsJSON = true, true
+			s.sentBeside.add(name)
+		case s.takesOneValue():
 			c = newColumn(names[i], columnType{readings: []reading{jsonList}}, false)
-			c.lenient = true
+			c.lenient, c.holdsJSON = true, findName(slices.Concat(vectorNames, conversationNames), names[i]) >= 0
 		}
 		t.names, t.columns = append(t.names, names[i]), append(t.columns, c)
 	}
-	if len(wanted) == 0 {
-		return nil, nil, errors.New("no column has a name")
-	}
+	s.applied["--column-type"] = true
 	return t, wanted, t.stateTypes(s.types, names)
 }
 
@@ -124,7 +143,12 @@ func (t *table) stateTypes(types []typedColumn, all []string) error {
 			return err
 		}
 		if i := slices.Index(t.names, all[position[0]]); i >= 0 {
-			t.columns[i] = newColumn(t.names[i], stated.columnType, true)
+			old := t.columns[i]
+			if old.stated {
+				return fmt.Errorf("--column-type names %s twice; leave one out", quoted(old.name))
+			}
+			t.columns[i] = newColumn(old.name, stated.columnType, true)
+			t.columns[i].setting = old.setting
 		}
 	}
 	return nil
@@ -198,13 +222,13 @@ func (t *table) settle(n *notes) (string, error) {
 			if err := c.settle(marks); err != nil {
 				return "", err
 			}
-			if doubt := c.doubt(); doubt != "" && !c.lenient {
+			if doubt := c.doubt(); doubt != "" && !c.lenient && !c.setting {
 				n.add(result.Warning, "payload_column_type", "the column "+quoted(c.name)+" "+doubt)
 			}
 			description += " (" + c.typeName() + ")"
 		}
 		described = append(described, description)
-		if c.blanks > 0 && (t.typedByFile(c) || c.isNull("NaN") || c.empties > 0) {
+		if c.blanks > 0 && !c.setting && !c.lenient && (t.typedByFile(c) || c.isNull("NaN") || c.empties > 0) {
 			gappy = append(gappy, c.name)
 		}
 	}

@@ -52,7 +52,7 @@ func (s *source) readVegeta(p *part, r *bufio.Reader) error {
 	bodyless := func(at place) error {
 		return at.errorf("the target has no body; every request is a POST, so give each target a body")
 	}
-	err := eachLine(p, r, func(at place, line []byte) error {
+	err := s.eachLine(p, r, func(at place, line []byte) error {
 		switch {
 		case line[0] == '{':
 			var target vegeta.Target
@@ -91,7 +91,7 @@ func (s *source) targetBody(at place, body []byte) error {
 	if s.isPlain() {
 		return s.sink.value(at, body)
 	}
-	return s.checkedJSON(at, bytes.TrimSpace(body))
+	return s.checkedJSON(at, bytes.TrimSpace(body), false)
 }
 
 // readBodyFile reads what an @ line names. As in vegeta the path starts at the working folder,
@@ -111,9 +111,9 @@ func (s *source) readBodyFile(beside, name string) ([]byte, error) {
 		return nil, err
 	}
 	defer file.Close()
-	body, err := io.ReadAll(io.LimitReader(file, maxBody+1))
-	if len(body) > maxBody {
-		return nil, errTooLong
+	body, err := io.ReadAll(io.LimitReader(file, int64(s.recordLimit())+1))
+	if len(body) > s.recordLimit() {
+		return nil, s.tooLong()
 	}
 	return body, err
 }
