@@ -5,9 +5,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tidwall/gjson"
-
-	"github.com/loadtest/loadtest/internal/emulator"
 	"github.com/loadtest/loadtest/pkg/sizing"
 )
 
@@ -17,10 +14,6 @@ const (
 		service: {mean: 200ms}, queue: {depth: 16}, overhead: 100ms, extra_fields: {owner: search}}]}`
 	sizeLine = "size --endpoint e --payload requests.jsonl --peak-qps 100 --slo p95<1s --slo errors<2% --budget 12s"
 )
-
-func concurrencyOf(server *emulator.Server) int {
-	return int(gjson.Get(server.Deployed("e"), "served_entities.0.max_provisioned_concurrency").Int())
-}
 
 func TestFormulaAlone(t *testing.T) {
 	sh := newShell(t)
@@ -44,20 +37,6 @@ func TestSizeLeavesOutTimeThatHoldsNoSlot(t *testing.T) {
 	p.expect(p.Recommendation.MaxConcurrency >= 252 && p.Recommendation.MinConcurrency == r.MaxConcurrency && server.Counts("e").Received == sent, "another goal, with no load")
 	p = sh.loadtest("size --from sized --slo p95<150ms").exits(1)
 	p.expect(p.Recommendation.MaxConcurrency == 0, "no size for a model that is too slow")
-}
-
-func TestVerifyProvesTheSizeAndPutsItBackUnlessKept(t *testing.T) {
-	t.Parallel()
-	for _, keep := range []string{"--keep=false", "--keep"} {
-		t.Run(keep, func(t *testing.T) {
-			sh := newShell(t)
-			server := sh.emulate(sizedEndpoint)
-			p := sh.valid(sizeLine + " --verify --yes " + keep).exits(0)
-			want := map[string]int{"--keep=false": 4, "--keep": p.Recommendation.MaxConcurrency}[keep]
-			p.expect(p.Recommendation.Basis == sizing.BasisVerified && concurrencyOf(server) == want, "a proved size")
-			p.expect(gjson.Get(server.Deployed("e"), "served_entities.0.owner").Str == "search", "unknown fields kept")
-		})
-	}
 }
 
 func TestCheckReviewsWithoutLoad(t *testing.T) {

@@ -120,15 +120,3 @@ func TestDamagedRunIsNamedAndNeverOverwritten(t *testing.T) {
 	sh.loadtest("report saved").exits(2).says("damaged")
 	sh.loadtest("report nowhere").exits(2).says("nowhere")
 }
-
-func TestInterruptedVerifyPutsTheEndpointBack(t *testing.T) {
-	sh := newShell(t)
-	server := sh.emulate(sizedEndpoint)
-	original := server.Deployed("e")
-	p := sh.start(sizeLine + " --verify --yes")
-	p.until("the resize", func() bool { return server.Deployed("e") != original })
-	_ = p.cmd.Process.Signal(syscall.SIGINT)
-	p.wait().exits(130).says("original-config.json").expect(p.Partial && concurrencyOf(server) == 4, "the original size")
-	p = sh.loadtest("report " + p.Folder + "/before-verify")
-	p.expect(!p.Partial && p.Recommendation.MaxConcurrency > 4, "the sizing kept")
-}

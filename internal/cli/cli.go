@@ -120,7 +120,7 @@ goal; 2 usage or set-up; 3 the run is invalid or inconclusive; 130 interrupted.`
 		return fmt.Errorf("%w; see `%s --help`", explainFlag(err), cmd.CommandPath())
 	})
 	root.SetUsageTemplate(strings.Replace(root.UsageTemplate(), "Flags:\n{{.LocalFlags.FlagUsages", "{{flagSections .LocalFlags", 1))
-	root.AddCommand(a.demoCommand(), a.checkCommand(), a.runCommand(), a.sizeCommand(),
+	root.AddCommand(a.demoCommand(), a.checkCommand(), a.runCommand(), a.sizeCommand(), a.restoreCommand(),
 		a.compareCommand(), a.reportCommand(), a.mergeCommand(), a.jobCommand(), a.emulateCommand())
 	for _, cmd := range root.Commands() {
 		cmd.Flags().SortFlags = false
@@ -130,12 +130,16 @@ goal; 2 usage or set-up; 3 the run is invalid or inconclusive; 130 interrupted.`
 
 // say writes a line to stderr. It may hold a server's words, which must not steer the terminal.
 func (a *app) say(format string, args ...any) {
-	fmt.Fprintln(a.stderr, strings.Map(func(r rune) rune {
+	fmt.Fprintln(a.stderr, withoutControls(fmt.Sprintf(format, args...)))
+}
+
+func withoutControls(text string) string {
+	return strings.Map(func(r rune) rune {
 		if r != '\n' && (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)) {
 			return ' '
 		}
 		return r
-	}, fmt.Sprintf(format, args...)))
+	}, text)
 }
 
 // targetNamers are the flags that can say what to test.

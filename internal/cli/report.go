@@ -61,6 +61,7 @@ func openMeasurements(path string, objectives []string) (run *result.Run, err er
 	if run, err = result.Open(runFolderOf(path)); err != nil {
 		return nil, err
 	}
+	run.Findings = withResizeState(run.Findings, runFolderOf(path), run)
 	if len(objectives) > 0 || len(run.Plan.Objectives) == 0 {
 		run.Plan.Objectives, err = slo.Parse(objectives)
 	}
@@ -99,7 +100,13 @@ func savedSummary(dir string, run *result.Run) *report.Summary {
 	if _, known := exitCodes[s.Verdict]; !known || !s.Start.Equal(run.Start) || s.Partial != run.Partial || len(s.Steps) != len(run.Steps) {
 		return nil
 	}
-	s.Findings = append(s.Findings, run.Findings...) // opening it may have found damage
+	// Opening it may have found damage, or that its endpoint has been put back since.
+	s.Findings = withResizeState(append(s.Findings, run.Findings...), dir, run)
+	if s.Verdict == result.Pass && slices.ContainsFunc(run.Findings, isError) {
+		s.Verdict = result.Invalid
+	}
 	study.SortFindings(&s)
 	return &s
 }
+
+func isError(f result.Finding) bool { return f.Severity == result.Error }

@@ -36,6 +36,8 @@ type session struct {
 	attacker *attack.Attacker
 	// before is the endpoint's last minute before the test, or nil if that cannot be read.
 	before *result.ServerMetrics
+	// resize is what the user has agreed to for --verify.
+	resize *target.Resize
 }
 
 // open signs in, finds the target, makes the bodies and probes. It sends no load. Close the session afterwards.

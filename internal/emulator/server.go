@@ -81,6 +81,19 @@ func Start(config Config) (*Server, error) {
 	return s, nil
 }
 
+// InMemory makes a workspace that listens nowhere and answers through ServeHTTP alone.
+// It suits virtual time, and a test that stands between a client and the workspace.
+func InMemory(config Config) (*Server, error) {
+	config = config.withDefaults()
+	if err := config.validate(); err != nil {
+		return nil, err
+	}
+	return newServer(config, time.Now()), nil
+}
+
+// ServeHTTP answers a call to the workspace's own host.
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) { s.api.ServeHTTP(w, r) }
+
 func newServer(config Config, now time.Time) *Server {
 	s := &Server{
 		ClientID:        "emulator-service-principal",

@@ -50,6 +50,9 @@ func (s *Server) replaceConfig(c call, e *endpoint, written []byte) *reply {
 	if refused := e.checkDeployment(d); refused != nil {
 		return refused
 	}
+	if field := d.unsupportedField(); field != "" {
+		return invalidParameter("%s cannot be set in an update.", field)
+	}
 	total := d.concurrency()
 	for _, other := range s.endpoints {
 		if other != e {
@@ -61,6 +64,24 @@ func (s *Server) replaceConfig(c call, e *endpoint, written []byte) *reply {
 	}
 	e.beginUpdate(d, c.now, s.config.Workspace.UpdateDelay)
 	return s.getEndpoint(c, e)
+}
+
+// unsupportedField names a field that descriptions have and that Databricks may refuse, if the config has one.
+func (d *deployment) unsupportedField() string {
+	config, entities := d.decoded()
+	if config["auto_capture_config"] != nil {
+		return "auto_capture_config"
+	}
+	for i, entity := range entities {
+		fields := []string{"min_dbus", "max_dbus"}
+		if n := d.Entities[i]; n.MaxThroughput > 0 || n.ModelUnits > 0 {
+			fields = append(fields, "workload_size", "workload_type")
+		}
+		if at := slices.IndexFunc(fields, func(field string) bool { return entity[field] != nil }); at >= 0 {
+			return fields[at]
+		}
+	}
+	return ""
 }
 
 // concurrency is the most that all entities may scale to.

@@ -81,6 +81,10 @@ func TestFoundationModelUpdates(t *testing.T) {
 		r.want(r.get(servingAPI+"/get-model-optimization-info/system.ai.chat/1"), 200, `"throughput_chunk_size":1000`)
 		r.want(r.get(servingAPI+"/get-model-optimization-info/system.ai.chat-units/1"), 200, `"model_unit_chunk_size":50`)
 		r.want(r.put("chat", sized(`"max_provisioned_throughput":1500`)), 400, "multiples of 1000")
+		r.want(r.put("chat", sized(`"max_provisioned_throughput":2000,"max_dbus":106`)), 400, "max_dbus")
+		r.want(r.put("chat", sized(`"max_provisioned_throughput":2000,"workload_type":"CPU"`)), 400, "workload_type")
+		logged := strings.Replace(pinned("4", "4"), "{", `{"auto_capture_config":{"enabled":true},`, 1)
+		r.want(r.put("ranker", logged), 400, "auto_capture_config")
 		r.want(r.put("chat", sized(`"max_provisioned_throughput":2000`)), 200)
 
 		units := sized(`"provisioned_model_units":100`)

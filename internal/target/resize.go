@@ -4,249 +4,259 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
-	"os"
-	"path/filepath"
-	"strings"
+	"slices"
 	"time"
-
-	"al.essio.dev/pkg/shellescape"
-	"github.com/databricks/databricks-sdk-go/apierr"
 
 	"github.com/loadtest/loadtest/pkg/auth"
 	"github.com/loadtest/loadtest/pkg/result"
 	"github.com/loadtest/loadtest/pkg/sizing"
 )
 
-const (
-	// longestUpdate is generous: a deployment takes about ten minutes, and longer on GPUs.
-	longestUpdate = 2 * time.Hour
-	// longestSilence is how long the workspace may fail to answer, or to show a change that it accepted.
-	longestSilence = 2 * time.Minute
-	mostConflicts  = 5
-)
-
 // The ways in which a resize ends without its size.
 var (
-	ErrChangedByOthers = errors.New("someone else has changed it meanwhile, and that change is left as it is")
+	ErrChangedByOthers = errors.New("someone else has changed it meanwhile")
 	ErrUpdateFailed    = errors.New("the update failed, and the configuration before it still serves")
+
+	errNoSize = errors.New("the recommendation holds no size for it")
 )
 
-// setting is a target's configuration at one moment.
-type setting struct {
-	// body is the request that would set it.
-	body    []byte
-	version int64
-	busy    bool
+// reading is an endpoint as one call described it.
+type reading struct {
+	result.Snapshot
+	busy bool
 	// failure says why the last update came to nothing.
 	failure string
+	// config is what an update would send back. It can hold secrets, so it is never saved.
+	config []byte
+	// unwritable says why no update may be built on this reading.
+	unwritable error
+}
+
+// sameConfig reports whether nobody has changed the endpoint between two readings.
+func (a reading) sameConfig(b reading) bool {
+	return a.ID == b.ID && a.Sizes.Equal(b.Sizes) && (a.Version == b.Version || bytes.Equal(a.config, b.config))
 }
 
 // resizable is the part of a resize that differs between a serving endpoint and a search endpoint.
 type resizable interface {
-	read(context.Context) (setting, error)
-	// resized is the original with a new size.
-	resized(original []byte, to *sizing.Recommendation) ([]byte, error)
-	// caused reports whether sending a body is what turned one setting into the next.
-	caused(sent []byte, before, after setting) bool
+	read(context.Context) (reading, error)
+	// request changes the sizes, and keeps all else as it is in the live reading.
+	request(live reading, to result.Sizes) (method, path string, body []byte)
 }
 
-// Resize changes a target's size and puts it back. It is not safe for concurrent use.
+// Resize changes an endpoint's size and puts it back. Every write is recorded before it is sent, and is built on the
+// live configuration, so another process can finish from the record alone. It is not safe for concurrent use.
 type Resize struct {
-	target *Target
-	resizable
-	name, method, path string
-	command            string
-	notes              []result.Finding
-	// private holds values of the configuration that a server's error must not show.
+	target   *Target
+	endpoint resizable
+	record   *result.Resize
+	folder   string
+	// wait is how long to go on trying when calls fail.
+	wait time.Duration
+	// private holds values of the configuration that a server's words must not show.
 	private auth.Secrets
-
-	// known is the last setting that was the original or our own doing.
-	original, known setting
-	// sent is a change whose end has not been seen, and accepted is when the workspace acknowledged it, if it did.
-	sent     []byte
-	accepted time.Time
-	// touched is set once the workspace has taken a change of ours.
-	touched bool
+	// own is the last reading that was the original or our own doing.
+	own reading
 }
 
-// BeginResize checks that the target can be resized and put back, and saves
-// its configuration in folder. It changes nothing in the workspace.
-func (t *Target) BeginResize(ctx context.Context, folder string) (*Resize, error) {
-	folder, err := filepath.Abs(folder)
-	if err != nil {
-		return nil, err
+func newResize(t *Target, record *result.Resize, wait time.Duration) *Resize {
+	r := &Resize{target: t, record: record, wait: wait}
+	r.endpoint = servingSize{t, record.Endpoint, &r.private}
+	if record.Search {
+		r.endpoint = searchSize{t, record.Endpoint}
 	}
-	r := &Resize{target: t, name: t.Description.Name}
+	return r
+}
+
+// PlanResize checks that the target can be resized, and finds what may not be undone. It changes nothing.
+func (t *Target) PlanResize(ctx context.Context, wait time.Duration) (*Resize, error) {
+	record := &result.Resize{Format: result.Format, Endpoint: t.Description.Name, Profile: t.spec.Profile}
+	if x := t.Description.Index; x != nil {
+		record.Endpoint, record.Search = x.Endpoint, true
+	}
+	r := newResize(t, record, wait)
+	var err error
 	switch t.Description.Kind {
 	case result.CustomModel, result.Features, result.Provisioned:
-		err = r.beginEndpoint(ctx, folder)
+		r.own, record.Risks, err = servingSize{t, record.Endpoint, &r.private}.plan(ctx)
 	case result.SearchIndex:
-		err = r.beginIndex(ctx, folder)
+		r.own, record.Risks, err = searchSize{t, record.Endpoint}.plan(ctx)
 	default:
 		err = errors.New("it has no size to set; leave out --verify")
 	}
-	if err == nil && r.original.busy {
+	if err == nil && r.own.busy {
 		err = errors.New("a change is in progress; try again when it has finished")
 	}
 	if err != nil {
 		return nil, r.failed("cannot resize", err)
 	}
-	r.known = r.original
+	record.Workspace, record.WorkspaceID = t.Workspace.Host(), t.Workspace.ID()
+	record.Original, record.Seen = r.own.Snapshot, r.own.Snapshot
 	return r, nil
 }
 
-// RestoreCommand is a shell command that puts the original back, should this process die.
-func (r *Resize) RestoreCommand() string { return r.command }
+// Record is what has been done so far. Its State is empty until the first write.
+func (r *Resize) Record() *result.Resize { return r.record }
 
-// Notes are what the user should know before agreeing to the resize.
-func (r *Resize) Notes() []result.Finding { return r.notes }
+// RecordIn names the run's folder. Call it before Apply.
+func (r *Resize) RecordIn(folder string) { r.folder = folder }
 
-// Apply gives the target the recommended size, and waits until it has it.
+// Apply gives the endpoint the recommended size, and waits until it has it.
+// It stops at a change by someone else, after which the recommendation may not hold.
 func (r *Resize) Apply(ctx context.Context, to *sizing.Recommendation) error {
-	body, err := r.resized(r.original.body, to)
+	sizes, err := recommended(r.record.Original.Sizes, to)
 	if err == nil {
-		err = r.change(ctx, body)
+		err = r.unchanged(ctx)
+	}
+	if err == nil && !sizes.Equal(r.own.Sizes) {
+		err = r.apply(ctx, sizes)
 	}
 	return r.failed("resizing", err)
 }
 
-// Restore puts the original back, first waiting out any change of ours that is
-// in progress. It goes on even if ctx ends, since an interrupt must not leave the target resized.
-func (r *Resize) Restore(ctx context.Context) error {
-	if !r.touched && r.sent == nil {
-		return nil
+// Unchanged fails if someone else has changed the endpoint since it was planned or last resized.
+func (r *Resize) Unchanged(ctx context.Context) error { return r.failed("checking", r.unchanged(ctx)) }
+
+// Keep records that the present size is meant to stay.
+func (r *Resize) Keep() error {
+	r.record.State = result.Kept
+	err := r.record.Save(r.folder)
+	if err != nil {
+		r.record.State = result.Outstanding
 	}
-	err := r.change(context.WithoutCancel(ctx), r.original.body)
-	switch {
-	case err == nil:
-		r.touched = false
-		return nil
-	case string(r.original.body) == noTarget && !errors.Is(err, ErrChangedByOthers):
-		err = fmt.Errorf("it had no target_qps to go back to, and the new one could not be removed, so it is still billed: %w", err)
-	}
-	return r.failed("restoring", err)
+	return err
 }
+
+func (r *Resize) unchanged(ctx context.Context) error {
+	now, err := r.watch(ctx, true)
+	switch {
+	case err != nil:
+		return err
+	case !now.sameConfig(r.own):
+		return ErrChangedByOthers
+	}
+	r.own = now
+	return nil
+}
+
+func (r *Resize) apply(ctx context.Context, sizes result.Sizes) error {
+	var tries retries
+	for {
+		sendErr := r.send(ctx, r.own, sizes, false)
+		if refused(sendErr) {
+			return sendErr
+		}
+		// Sending the same sizes again does no harm, so only the last try needs the full watch.
+		last := sendErr == nil || tries.again(ctx, sendErr) != nil
+		now, err := r.watch(ctx, last)
+		switch {
+		case err != nil:
+			return err
+		case r.onlyResized(now, sizes):
+			r.own = now
+			return nil
+		case !now.sameConfig(r.own):
+			return ErrChangedByOthers
+		case last:
+			return cmp.Or(sendErr, now.updateFailed())
+		}
+	}
+}
+
+// onlyResized allows for a workspace that spells what it was sent in its own way: the
+// sizes must be ours, and either no other version came between or nothing else differs.
+func (r *Resize) onlyResized(now reading, sizes result.Sizes) bool {
+	_, _, sent := r.endpoint.request(r.own, sizes)
+	_, _, got := r.endpoint.request(now, sizes)
+	return now.ID == r.own.ID && now.Sizes.Equal(sizes) && (now.Version == r.own.Version+1 || bytes.Equal(sent, got))
+}
+
+func (a reading) updateFailed() error {
+	return fmt.Errorf("%w: %s", ErrUpdateFailed, cmp.Or(a.failure, "the workspace accepted it, and shows the old size"))
+}
+
+// recommended gives every entity its recommended size, or its original one where none is recommended.
+func recommended(original result.Sizes, to *sizing.Recommendation) (result.Sizes, error) {
+	if to == nil {
+		return nil, errNoSize
+	}
+	parts := to.Entities
+	if len(parts) == 0 && len(original) == 1 {
+		parts = []sizing.EntitySize{{
+			Name: original[0].Name, MinConcurrency: to.MinConcurrency, MaxConcurrency: to.MaxConcurrency,
+			MinThroughput: to.MinThroughput, MaxThroughput: to.MaxThroughput, ModelUnits: to.ModelUnits,
+		}}
+	}
+	sizes, err := slices.Clone(original), errNoSize
+	for _, part := range parts {
+		size := result.Size{TargetQPS: to.TargetQPS}
+		switch {
+		case part.ModelUnits > 0:
+			size.ModelUnits = part.ModelUnits
+		case part.MaxThroughput > 0:
+			size.MinThroughput, size.MaxThroughput = part.MinThroughput, part.MaxThroughput
+		case part.MaxConcurrency > 0:
+			size.MinConcurrency, size.MaxConcurrency = part.MinConcurrency, part.MaxConcurrency
+		}
+		i := slices.IndexFunc(sizes, func(n result.EntitySize) bool { return n.Name == part.Name })
+		if i >= 0 && size != (result.Size{}) {
+			sizes[i].Size, err = size, nil
+		}
+	}
+	return sizes, err
+}
+
+// send records a write and makes it.
+func (r *Resize) send(ctx context.Context, live reading, sizes result.Sizes, undo bool) error {
+	if err := cmp.Or(context.Cause(ctx), live.unwritable); err != nil {
+		return unsent{err}
+	}
+	before := *r.record
+	r.record.State = result.Outstanding
+	r.record.Writes = append(r.record.Writes,
+		result.Write{Time: time.Now().UTC(), Sizes: sizes, Undo: undo, Outcome: result.WriteUnconfirmed})
+	// A full disk must stop a resize, and never its undoing.
+	if err := r.record.Save(r.folder); err != nil && !undo {
+		*r.record = before
+		return unsent{err}
+	}
+	method, path, body := r.endpoint.request(live, sizes)
+	// An interrupt does not cut the call off, since its answer says most about what there is to undo.
+	_, err := r.target.Workspace.Call(context.WithoutCancel(ctx), method, path, body)
+	write := &r.record.Writes[len(r.record.Writes)-1]
+	write.Time = time.Now().UTC()
+	if err == nil {
+		write.Outcome = result.WriteAccepted
+		for i, w := range r.record.Writes {
+			if w.Outcome == result.WriteUnconfirmed {
+				r.record.Writes[i].Outcome = result.WriteRepeated
+			}
+		}
+	} else if refused(err) {
+		write.Outcome = result.WriteNotSeen
+	}
+	r.saveProgress()
+	if statusOf(err) == http.StatusForbidden {
+		err = fmt.Errorf("%w\n%s", err, accessAdvice(err.Error(), manageGrant(r.record.Endpoint)))
+	}
+	return err
+}
+
+// saveProgress may fail unseen: the record before it already names every size that there can be to undo.
+func (r *Resize) saveProgress() {
+	if len(r.record.Writes) > 0 {
+		_ = r.record.Save(r.folder)
+	}
+}
+
+func manageGrant(name string) string { return "Can Manage on endpoint " + name }
 
 func (r *Resize) failed(doing string, err error) error {
 	if err == nil {
 		return nil
 	}
-	return r.target.secrets.ScrubError(fmt.Errorf("%s %s: %w", doing, r.name, err))
-}
-
-func (r *Resize) change(ctx context.Context, body []byte) error {
-	for conflicts := 0; ; conflicts++ {
-		// An earlier change of ours that failed leaves the way clear.
-		if err := r.settle(ctx); err != nil && !errors.Is(err, ErrUpdateFailed) {
-			return err
-		}
-		if bytes.Equal(body, r.known.body) {
-			return nil
-		}
-		err := r.send(ctx, body)
-		if err == nil {
-			return r.settle(ctx)
-		}
-		if !isConflict(err) || conflicts == mostConflicts {
-			return err
-		}
-		if err := sleep(ctx, time.Duration(conflicts)*time.Second); err != nil {
-			return err
-		}
-	}
-}
-
-func isConflict(err error) bool {
-	return statusOf(err) == http.StatusConflict || errors.Is(err, apierr.ErrResourceConflict)
-}
-
-func (r *Resize) send(ctx context.Context, body []byte) error {
-	if ctx.Err() != nil {
-		return context.Cause(ctx)
-	}
-	r.sent, r.accepted = body, time.Time{}
-	// An interrupt must not cut the call off, or nobody would know whether there is something to undo.
-	_, err := r.target.Workspace.Call(context.WithoutCancel(ctx), r.method, r.path, body)
-	status := statusOf(err)
-	switch {
-	case err == nil:
-		r.accepted, r.touched = time.Now(), true
-	case status/100 == 4 && !isConflict(err):
-		// After any other error the change may have been taken: the SDK retries, and can conflict with itself.
-		r.sent = nil
-	}
-	if status == http.StatusForbidden {
-		err = fmt.Errorf("%w\n%s", err, accessAdvice(err.Error(), manageGrant(r.name)))
-	}
-	return r.private.ScrubError(err)
-}
-
-func manageGrant(name string) string { return "Can Manage on endpoint " + name }
-
-// settle waits until no change is in progress, and accounts for what it then finds.
-func (r *Resize) settle(ctx context.Context) error {
-	var now setting
-	var waitingFor string
-	heard := time.Now()
-	_, err := r.target.poll(ctx, longestUpdate, func() (_ string, err error) {
-		now, err = r.read(ctx)
-		refused := statusOf(err)/100 == 4 && statusOf(err) != http.StatusTooManyRequests
-		if err == nil {
-			heard = time.Now()
-		} else if ctx.Err() != nil || refused || time.Since(heard) > longestSilence {
-			return "", err
-		}
-		unseen := r.sent != nil && now.failure == "" && now.is(r.known) && time.Since(r.accepted) < longestSilence
-		if waitingFor = ""; err != nil || now.busy || unseen {
-			waitingFor = "the change to " + r.name + " to finish"
-		}
-		return waitingFor, nil
-	})
-	switch {
-	case err != nil:
-		return err
-	case waitingFor != "":
-		return fmt.Errorf("the change has not finished after %s", longestUpdate)
-	}
-	sent := r.sent
-	r.sent = nil
-	switch {
-	case sent != nil && r.caused(sent, r.known, now):
-		r.touched = true
-	case !bytes.Equal(now.body, r.known.body) && !bytes.Equal(now.body, r.original.body):
-		return ErrChangedByOthers
-	case sent != nil && !r.accepted.IsZero():
-		err = fmt.Errorf("%w: %s", ErrUpdateFailed, r.private.Scrub(cmp.Or(now.failure, "the workspace accepted the change and did not make it")))
-	}
-	r.known = now
-	return err
-}
-
-func (s setting) is(other setting) bool {
-	return s.version == other.version && bytes.Equal(s.body, other.body)
-}
-
-// save writes a file whole, as a Unity Catalog volume demands.
-func save(file string, body []byte) error {
-	var text bytes.Buffer
-	if err := json.Indent(&text, body, "", "  "); err != nil {
-		return err
-	}
-	if err := os.WriteFile(file, append(text.Bytes(), '\n'), 0o600); err != nil {
-		return fmt.Errorf("saving its configuration: %w", err)
-	}
-	return nil
-}
-
-// cli spells a raw call for the Databricks CLI, whose typed commands would drop fields that they do not know.
-func (r *Resize) cli(method, path string, more ...string) string {
-	words := append([]string{"databricks", "api", strings.ToLower(method), path}, more...)
-	if profile := r.target.spec.Profile; profile != "" {
-		words = append(words, "--profile", profile)
-	}
-	return shellescape.QuoteCommand(words)
+	return r.target.secrets.ScrubError(r.private.ScrubError(fmt.Errorf("%s %s: %w", doing, r.record.Endpoint, err)))
 }

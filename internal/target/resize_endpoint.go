@@ -2,83 +2,126 @@ package target
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 
-	"al.essio.dev/pkg/shellescape"
 	"github.com/tidwall/gjson"
 
 	"github.com/loadtest/loadtest/pkg/auth"
 	"github.com/loadtest/loadtest/pkg/result"
-	"github.com/loadtest/loadtest/pkg/sizing"
 )
-
-// The saved configuration. The second name warns against sending the file as it is.
-const (
-	originalFile = "original-config.json"
-	redactedFile = "original-config.redacted.json"
-)
-
-// keepVariables fills the saved configuration's environment variables from the live one, where a resize leaves them alone.
-const keepVariables = `.config.served_entities as $live | $saved[0] | (.config // .).served_entities[] |= ` +
-	`(.name as $name | .environment_vars = first($live[] | select(.name == $name)).environment_vars)`
 
 var (
-	errNoSize = errors.New("the recommendation holds no size for it")
-
 	secretReference = regexp.MustCompile(`^\{\{secrets/.+\}\}$`)
 	masked          = regexp.MustCompile(`(?i)^(\*{3,}|[\[<]?redacted[\]>]?)$`)
 
-	sizeFields = []string{
-		"workload_size", "min_provisioned_concurrency", "max_provisioned_concurrency", "scale_to_zero_enabled",
-		"min_provisioned_throughput", "max_provisioned_throughput", "provisioned_model_units",
+	// The fields that a description has and an update may refuse. auto_capture_config is no longer supported.
+	serverConfigFields = []string{"config_version", "served_models", "auto_capture_config"}
+	serverEntityFields = []string{
+		"state", "creator", "creation_timestamp", "foundation_model", "min_dbus", "max_dbus", "price", "input_price",
 	}
 )
 
 // object is JSON of which only a part is understood. The rest is sent back as it came.
 type object = map[string]any
 
-// endpointSize is the configuration of a serving endpoint.
-type endpointSize struct {
+// servingSize is the size of a serving endpoint, which only an update of its whole configuration can change.
+type servingSize struct {
 	target *Target
-	// inUnits is set for model units, whose route wraps the configuration.
-	inUnits bool
+	name   string
+	// private learns the values of environment variables, since any of them may be a secret.
+	private *auth.Secrets
 }
 
-func (r *Resize) beginEndpoint(ctx context.Context, folder string) error {
-	t := r.target
-	e, err := t.readEndpoint(ctx, r.name)
+func (s servingSize) plan(ctx context.Context) (now reading, risks []result.Finding, err error) {
+	e, err := s.describe(ctx)
 	if err != nil {
-		return err
+		return now, nil, err
 	}
-	size := endpointSize{target: t, inUnits: e.Get("config.served_entities.#(provisioned_model_units>0)").Exists()}
-	r.resizable, r.original, r.method, r.path = size, size.setting(e), http.MethodPut, endpointPath(r.name)+"/config"
-	if size.inUnits {
-		r.path = servingAPI + "pt/" + url.PathEscape(r.name) + "/config"
-	}
+	now = s.reading(e)
 	switch level := e.Get("permission_level").Str; {
 	case level != "" && level != "CAN_MANAGE":
-		return errors.New("the principal needs " + manageGrant(r.name))
-	case r.original.version != t.Description.Endpoint.ConfigVersion:
-		return fmt.Errorf("%w; size it again", ErrChangedByOthers)
+		return now, nil, errors.New("the principal needs " + manageGrant(s.name))
+	case now.Version != s.target.Description.Endpoint.ConfigVersion:
+		return now, nil, fmt.Errorf("%w; size it again", ErrChangedByOthers)
 	}
-	if err := checkWritable(e); err != nil {
-		return err
+	if slices.ContainsFunc(e.entities(), hidesBurstScaling) {
+		risks = append(risks, result.Warning.Findingf("burst_scaling_unknown",
+			"burst_scaling_enabled cannot be read, so an update of %s leaves it at Databricks' default: on. "+
+				"If it was off, turn it off again afterwards.", s.name))
 	}
-	if t.Description.Kind == result.Provisioned {
-		r.notes = append(r.notes, result.Warning.Findingf("burst_scaling_unknown",
-			"burst_scaling_enabled cannot be read, so the resize and the restore send no value for it, which leaves it "+
-				"at Databricks' default: on. If it was off on %s, turn it off again afterwards.", r.name))
+	if legacy := e.Get("config.auto_capture_config"); legacy.IsObject() && legacy.Get("enabled").Type != gjson.False {
+		risks = append(risks, result.Warning.Findingf("legacy_inference_table",
+			"%s logs to a legacy inference table (auto_capture_config), which an update can no longer name. "+
+				"That logging may stop for good; turn on an AI Gateway inference table in its place.", s.name))
 	}
-	return r.saveEndpoint(folder, size)
+	if e.failed() {
+		risks = append(risks, result.Warning.Findingf("failed_update_replaced",
+			"The last update of %s failed. A resize discards that pending configuration.", s.name))
+	}
+	return now, risks, now.unwritable
+}
+
+func (s servingSize) describe(ctx context.Context) (endpoint, error) {
+	e, err := s.target.readEndpoint(ctx, s.name)
+	// With no entities there would seem to be nothing to undo.
+	if err == nil && !e.Get("config.served_entities.0").IsObject() {
+		err = fmt.Errorf("the workspace lists no served_entities for %s", s.name)
+	}
+	return e, err
+}
+
+func (s servingSize) read(ctx context.Context) (reading, error) {
+	e, err := s.describe(ctx)
+	if err != nil {
+		return reading{}, err
+	}
+	return s.reading(e), nil
+}
+
+func (s servingSize) reading(e endpoint) reading {
+	now := reading{busy: e.updating(), unwritable: checkWritable(e)}
+	now.ID, now.Version = e.Get("id").Str, e.Get("config.config_version").Int()
+	for _, n := range e.entities() {
+		now.Sizes = append(now.Sizes, describeEntity(n, 0).Size())
+	}
+	pending := e.Get("pending_config.served_entities").Array()
+	for _, n := range append(pending, e.entities()...) {
+		for _, value := range n.Get("environment_vars").Map() {
+			if !secretReference.MatchString(value.String()) {
+				s.private.Add(value.String())
+			}
+		}
+	}
+	if state := e.Get("state.config_update").Str; e.failed() || state == "UPDATE_CANCELED" {
+		now.FailedUpdate = fmt.Sprint(state, " ", e.Get("pending_config.start_time").Int())
+		now.failure = "it was cancelled"
+	}
+	if e.failed() {
+		why := e.Get(`pending_config.served_entities.#.state.deployment_state_message|#(!="")`)
+		now.failure = printable(s.private.Scrub(cmp.Or(strings.TrimSuffix(why.Str, "."), "no reason is given")))
+	}
+	config := decode([]byte(e.Get("config").Raw))
+	drop(config, serverConfigFields...)
+	for _, entity := range entitiesOf(config) {
+		drop(entity, serverEntityFields...)
+	}
+	now.config = encode(config)
+	return now
+}
+
+func inTokens(size result.Size) bool { return size.ModelUnits > 0 || size.MaxThroughput > 0 }
+
+func hidesBurstScaling(entity gjson.Result) bool {
+	return inTokens(describeEntity(entity, 0).Size().Size) && !entity.Get("burst_scaling_enabled").Exists()
 }
 
 // checkWritable refuses a configuration that holds a secret which the workspace does not give back.
@@ -94,149 +137,63 @@ func checkWritable(e endpoint) error {
 			}
 		}
 		if lost != "" {
-			return fmt.Errorf("the %s of served entity %s was given as plain text and cannot be read, so an update would lose it; "+
-				"make it a reference such as {{secrets/SCOPE/KEY}}, or leave out --verify", lost, entity.Get("name").Str)
+			return fmt.Errorf("the %s of served entity %s was given as plain text and cannot be read, so an update "+
+				"would lose it; make it a reference such as {{secrets/SCOPE/KEY}}", lost, entity.Get("name").Str)
 		}
 	}
 	return nil
 }
 
-// saveEndpoint leaves out the values of environment variables, since any of them may be a secret.
-func (r *Resize) saveEndpoint(folder string, size endpointSize) error {
-	redacted := false
-	saved := size.edit(r.original.body, func(entity object) {
-		variables, _ := entity["environment_vars"].(object)
-		for name, value := range variables {
-			if text := fmt.Sprint(value); !secretReference.MatchString(text) {
-				r.private.AddHeader(name, text)
-				variables[name], redacted = auth.Redacted, true
-			}
-		}
-	})
-	file := filepath.Join(folder, originalFile)
-	r.command = r.cli(r.method, r.path, "--json", "@"+file)
-	if redacted {
-		file = filepath.Join(folder, redactedFile)
-		r.command = r.cli(http.MethodGet, endpointPath(r.name)) + " | " + shellescape.QuoteCommand([]string{"jq", "--slurpfile", "saved", file, keepVariables}) +
-			" | " + r.cli(r.method, r.path, "--json", "@/dev/stdin")
+func (s servingSize) request(live reading, to result.Sizes) (method, path string, body []byte) {
+	config := decode(live.config)
+	for _, entity := range entitiesOf(config) {
+		name, _ := entity["name"].(string)
+		size, _ := to.Of(name)
+		setSize(entity, size)
 	}
-	return save(file, saved)
+	if slices.ContainsFunc(to, func(n result.EntitySize) bool { return n.ModelUnits > 0 }) {
+		return http.MethodPut, servingAPI + "pt/" + url.PathEscape(s.name) + "/config", encode(object{"config": config})
+	}
+	return http.MethodPut, endpointPath(s.name) + "/config", encode(config)
 }
 
-func (s endpointSize) read(ctx context.Context) (setting, error) {
-	e, err := s.target.readEndpoint(ctx, s.target.Description.Name)
-	return s.setting(e), err
-}
-
-func (s endpointSize) setting(e endpoint) setting {
-	config := decode([]byte(e.Get("config").Raw))
-	drop(config, "config_version", "served_models")
-	drop(config["auto_capture_config"], "state")
-	if s.inUnits {
-		config = object{"config": config}
+// setSize leaves an entity with one spelling of its size, as an update demands.
+func setSize(entity object, size result.Size) {
+	const least, most = "min_provisioned_concurrency", "max_provisioned_concurrency"
+	if inTokens(size) {
+		drop(entity, "workload_size", "workload_type") // the workspace chooses these
 	}
-	now := setting{version: e.Get("config.config_version").Int(), busy: e.updating()}
-	now.body = s.edit(encode(config), func(entity object) {
-		drop(entity, "state", "creator", "creation_timestamp", "foundation_model")
-		if most := entity["max_provisioned_concurrency"]; most != nil && most != json.Number("0") {
-			drop(entity, "workload_size")
-		}
-		if entity["scale_to_zero_enabled"] == nil && entity["external_model"] == nil && !s.inUnits {
-			entity["scale_to_zero_enabled"] = false
-		}
-	})
-	if e.failed() {
-		now.failure = e.stateMessage()
-	} else if e.Get("state.config_update").Str == "UPDATE_CANCELED" {
-		now.failure = "it was cancelled"
-	}
-	return now
-}
-
-func (s endpointSize) resized(original []byte, to *sizing.Recommendation) ([]byte, error) {
-	if to == nil {
-		return nil, errNoSize
-	}
-	sizes := to.Entities
-	if entities := s.target.Description.Endpoint.Entities; len(sizes) == 0 && len(entities) == 1 {
-		sizes = []sizing.EntitySize{{
-			Name: entities[0].Name, MinConcurrency: to.MinConcurrency, MaxConcurrency: to.MaxConcurrency,
-			MinThroughput: to.MinThroughput, MaxThroughput: to.MaxThroughput, ModelUnits: to.ModelUnits,
-		}}
-	}
-	sized := false
-	body := s.edit(original, func(entity object) {
-		if i := slices.IndexFunc(sizes, func(size sizing.EntitySize) bool { return size.Name == entity["name"] }); i >= 0 {
-			sized = setSize(entity, sizes[i]) || sized
-		}
-	})
-	if !sized {
-		return nil, errNoSize
-	}
-	return body, nil
-}
-
-func setSize(entity object, size sizing.EntitySize) bool {
 	switch {
 	case size.ModelUnits > 0:
 		entity["provisioned_model_units"] = size.ModelUnits
-		return true
+		return
 	case size.MaxThroughput > 0:
 		entity["min_provisioned_throughput"], entity["max_provisioned_throughput"] = size.MinThroughput, size.MaxThroughput
 	case size.MaxConcurrency > 0:
 		drop(entity, "workload_size")
-		entity["min_provisioned_concurrency"], entity["max_provisioned_concurrency"] = size.MinConcurrency, size.MaxConcurrency
+		entity[least], entity[most] = size.MinConcurrency, size.MaxConcurrency
+	case size.WorkloadSize != "":
+		drop(entity, least, most)
+		entity["workload_size"] = size.WorkloadSize
 	default:
-		return false
+		return // an external model has no size
 	}
-	entity["scale_to_zero_enabled"] = false
-	return true
+	entity["scale_to_zero_enabled"] = size.ScaleToZero
 }
 
-// caused allows for a workspace that spells what it was sent in its own way: the
-// sizes must be ours, and either no other version came between or nothing else differs.
-func (s endpointSize) caused(sent []byte, before, after setting) bool {
-	got := s.entities(after.body)
-	for _, entity := range s.entities(sent) {
-		i := slices.IndexFunc(got, func(n gjson.Result) bool { return n.Get("name").Str == entity.Get("name").Str })
-		if i < 0 || slices.ContainsFunc(sizeFields, func(field string) bool {
-			want, have := entity.Get(field), got[i].Get(field)
-			return want.Exists() && (want.Float() != have.Float() || want.Str != have.Str)
-		}) {
-			return false
-		}
-	}
-	unsized := func(body []byte) []byte { return s.edit(body, func(entity object) { drop(entity, sizeFields...) }) }
-	return after.version == before.version+1 || after.version > before.version && bytes.Equal(unsized(sent), unsized(after.body))
-}
-
-func (s endpointSize) entities(body []byte) []gjson.Result {
-	if s.inUnits {
-		return gjson.GetBytes(body, "config.served_entities").Array()
-	}
-	return gjson.GetBytes(body, "served_entities").Array()
-}
-
-// edit returns a body with each served entity changed.
-func (s endpointSize) edit(body []byte, change func(entity object)) []byte {
-	whole := decode(body)
-	config := whole
-	if s.inUnits {
-		config, _ = whole["config"].(object)
-	}
-	entities, _ := config["served_entities"].([]any)
-	for _, item := range entities {
+func entitiesOf(config object) (entities []object) {
+	list, _ := config["served_entities"].([]any)
+	for _, item := range list {
 		if entity, ok := item.(object); ok {
-			change(entity)
+			entities = append(entities, entity)
 		}
 	}
-	return encode(whole)
+	return entities
 }
 
-func drop(from any, fields ...string) {
-	o, _ := from.(object)
+func drop(from object, fields ...string) {
 	for _, field := range fields {
-		delete(o, field)
+		delete(from, field)
 	}
 }
 

@@ -1,67 +1,62 @@
 package target
 
 import (
-	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/http"
-	"path/filepath"
 
 	"github.com/loadtest/loadtest/pkg/result"
-	"github.com/loadtest/loadtest/pkg/sizing"
 )
 
 // noTarget once removed a target_qps, and may still.
-const noTarget = `{"target_qps":-1}`
+const noTarget = -1
 
-// indexSize is the target_qps of the endpoint that serves an index.
-type indexSize struct{ target *Target }
+// searchSize is the target_qps of the endpoint that serves an index.
+type searchSize struct {
+	target *Target
+	name   string
+}
 
-func (r *Resize) beginIndex(ctx context.Context, folder string) (err error) {
-	x := r.target.Description.Index
-	r.name, r.method, r.path, r.resizable = x.Endpoint, http.MethodPatch, searchPath(x.Endpoint), indexSize{r.target}
+func (s searchSize) plan(ctx context.Context) (now reading, risks []result.Finding, err error) {
+	x := s.target.Description.Index
 	if x.StorageOptimized {
-		return errors.New("a storage-optimized endpoint has no target_qps; leave out --verify")
+		return now, nil, errors.New("a storage-optimized endpoint has no target_qps; leave out --verify")
 	}
-	if r.original, err = r.read(ctx); err != nil {
-		return err
+	if now, err = s.read(ctx); err != nil {
+		return now, nil, err
 	}
-	if string(r.original.body) == noTarget {
-		r.notes = append(r.notes, result.Warning.Findingf("no_target_to_restore",
+	if now.Sizes[0].TargetQPS != x.TargetQPS {
+		return now, nil, fmt.Errorf("%w; size it again", ErrChangedByOthers)
+	}
+	if x.TargetQPS == 0 {
+		risks = append(risks, result.Warning.Findingf("no_target_to_restore",
 			"Endpoint %s has no target_qps to go back to. Restoring sends -1, which Databricks no longer documents: "+
-				"if that is refused, the new target stays and is billed.", x.Endpoint))
+				"if that is refused, the new target stays and is billed.", s.name))
 	}
 	if x.Indexes > 1 {
-		r.notes = append(r.notes, result.Warning.Findingf("resize_shared_endpoint",
-			"The resize affects all %d indexes of endpoint %s.", x.Indexes, x.Endpoint))
+		risks = append(risks, result.Warning.Findingf("resize_shared_endpoint",
+			"The resize affects all %d indexes of endpoint %s.", x.Indexes, s.name))
 	}
-	r.command = r.cli(r.method, r.path, "--json", string(r.original.body))
-	return save(filepath.Join(folder, originalFile), r.original.body)
+	return now, risks, nil
 }
 
-func targetBody(qps int) []byte {
-	if qps == 0 {
-		return []byte(noTarget)
-	}
-	return fmt.Appendf(nil, `{"target_qps":%d}`, qps)
-}
-
-func (s indexSize) read(ctx context.Context) (setting, error) {
-	name := s.target.Description.Index.Endpoint
-	described, err := s.target.get(ctx, searchPath(name))
+func (s searchSize) read(ctx context.Context) (reading, error) {
+	described, err := s.target.get(ctx, searchPath(s.name))
 	if err != nil {
-		return setting{}, s.target.lookupFailed("search endpoint "+name, manageGrant(name), err)
+		return reading{}, s.target.lookupFailed("search endpoint "+s.name, manageGrant(s.name), err)
+	}
+	// An answer with no target_qps can mean that it is back, so it must at least describe the endpoint.
+	if described.Get("name").Str == "" {
+		return reading{}, fmt.Errorf("the workspace's answer does not describe search endpoint %s", s.name)
 	}
 	e := searchEndpoint{described}
-	return setting{body: targetBody(e.targetQPS()), busy: e.scaling()}, nil
+	sizes := result.Sizes{{Size: result.Size{TargetQPS: e.targetQPS()}}}
+	return reading{Snapshot: result.Snapshot{ID: e.Get("id").Str, Sizes: sizes}, busy: e.scaling()}, nil
 }
 
-func (indexSize) resized(_ []byte, to *sizing.Recommendation) ([]byte, error) {
-	if to == nil || to.TargetQPS <= 0 {
-		return nil, errNoSize
-	}
-	return targetBody(to.TargetQPS), nil
+func (s searchSize) request(_ reading, to result.Sizes) (method, path string, body []byte) {
+	body = fmt.Appendf(nil, `{"target_qps":%d}`, cmp.Or(to[0].TargetQPS, noTarget))
+	return http.MethodPatch, searchPath(s.name), body
 }
-
-func (indexSize) caused(sent []byte, _, after setting) bool { return bytes.Equal(sent, after.body) }
