@@ -139,7 +139,10 @@ func deltas(run *profile, baselines []*profile, margin float64) []report.Delta {
 			all = append(all, m.delta(before, now, margin))
 		}
 	}
-	return all
+	// Most targets never give an empty result, and need no line about them.
+	return slices.DeleteFunc(all, func(d report.Delta) bool {
+		return d.Metric == emptyShare && d.Baseline == 0 && d.Run == 0
+	})
 }
 
 func lostSize(run *profile, baselines []*profile) bool {

@@ -17,6 +17,7 @@ const (
 	percent = "%"
 
 	medianLatency = "latency p50"
+	emptyShare    = "empty results"
 )
 
 // metric is a quantity that can regress. Shares are compared by their

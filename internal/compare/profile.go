@@ -24,6 +24,7 @@ var metrics = []metric{
 	timing("per token p50", 50, perToken),
 	share("errors", result.Counts.ErrorShare),
 	share("throttled", result.Counts.ThrottledShare),
+	{name: emptyShare, unit: percent, least: 1, read: emptyResults},
 	{name: "capacity", unit: "QPS", higherIsBetter: true, read: capacity},
 	{name: "saturated throughput", unit: "QPS", higherIsBetter: true, read: saturation},
 	// One step of a size can be rounding.
@@ -133,6 +134,17 @@ func share(name string, of func(result.Counts) float64) metric {
 		noise := m.blocks.noise(func(g *result.Group) float64 { return of(g.Counts) })
 		return reading{value: 100 * value, noise: 100 * max(noise, floor), blur: 100 * strayFailures / sent}, true
 	}}
+}
+
+// emptyResults is the share of successes that found nothing. They are quick, so a rise would pass for a gain in speed.
+// A timeline does not count them, but they go with the query and not with the moment, so their noise is binomial.
+func emptyResults(m *measured) (reading, bool) {
+	empty, ok := float64(m.total.Count(result.CauseEmptyResult)), float64(m.total.Counts.OK)
+	if ok == 0 {
+		return reading{}, false
+	}
+	share := empty / ok
+	return reading{value: 100 * share, noise: 100 * math.Sqrt(share*(1-share)/ok), blur: 100 * strayFailures / ok}, true
 }
 
 // capacity has fallen only if the rate that failed is lower too.

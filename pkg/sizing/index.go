@@ -100,11 +100,11 @@ func (s *indexSizer) unfit() *obstacle {
 
 func (s *indexSizer) emptyResults() *obstacle {
 	all := result.Sum(s.run.Steps)
-	if empty := all.Count(result.CauseEmptyResult); empty == 0 || empty < all.Counts.OK {
+	if empty := all.Count(result.CauseEmptyResult); 2*empty <= all.Counts.OK {
 		return nil
 	}
 	return &obstacle{result.Fail, LimitUnknown, "empty_results",
-		"Every query came back with no results, so the index did little work and nothing is sized from it.",
+		"Most queries came back with no results, so the index did little work and nothing is sized from it.",
 		"Check the filters and score threshold of the queries, and that the index has been synced."}
 }
 

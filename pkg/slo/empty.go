@@ -22,6 +22,7 @@ func mostlyEmpty(step *result.Step, trial bool) (result.Finding, bool) {
 		return result.Finding{}, false
 	}
 	return result.Error.Findingf("empty_results",
-		"%d of %d queries came back with no results, so the index did little work. "+
-			"Check the filters and the score threshold, and that the index has been synced.", empty, searches), true
+		"%d of %d replies held no results, so the target did little work. "+
+			"Check the payload: for an index, its filters and score threshold, and that the index has been synced.",
+		empty, searches), true
 }
