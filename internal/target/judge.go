@@ -10,34 +10,53 @@ import (
 	"github.com/loadtest/loadtest/pkg/result"
 )
 
+// answerForm is the form that a target's answers take.
+type answerForm uint8
+
+const (
+	anyForm        answerForm = iota // a plain URL's, which is held to the form that its members suggest
+	predictionForm                   // in one of the envelopes of a custom model
+	bareForm                         // a model's own output, which may be any object, list or text
+	agentForm
+	choicesForm
+	embeddingsForm
+	searchForm
+)
+
+// otherEntity stands for a name that the endpoint's configuration does not have, since a header can hold anything.
+var otherEntity = []byte("(another)")
+
 // judge tells what a target's replies mean. It allocates nothing for a success or a 429.
 type judge struct {
 	kind result.TargetKind
-	// answers reports whether a JSON body is the target's answer.
-	answers func(body []byte) bool
-	// bare is set where the answer is a model's own output, which may be any object, list or text.
-	bare bool
+	form answerForm
 	// inTokens is set where replies state their usage.
 	inTokens bool
 	// sharesQPS is set where the workspace's QPS limit applies.
 	sharesQPS bool
+	entities  []result.Entity
 	tokens    *auth.Tokens // nil for a plain URL
 }
 
 func newJudge(target result.Target, tokens *auth.Tokens) *judge {
-	j := &judge{kind: target.Kind, answers: isPrediction, inTokens: target.Kind.UsesTokens(), tokens: tokens}
-	if target.Kind == result.SearchIndex {
-		j.answers = isSearchResult
+	j := &judge{kind: target.Kind, form: predictionForm, inTokens: target.Kind.UsesTokens(), tokens: tokens}
+	switch target.Kind {
+	case result.PlainURL:
+		j.form = anyForm
+	case result.SearchIndex:
+		j.form = searchForm
 	}
 	if e := target.Endpoint; e != nil {
-		j.sharesQPS = target.Route == result.Workspace
+		j.sharesQPS, j.entities = target.Route == result.Workspace, e.Entities
 		j.inTokens = j.inTokens || e.Task != "" || e.Agent
 		switch {
+		case e.Agent:
+			j.form = agentForm
 		case !target.Kind.UsesTokens(): // a custom model's task does not bind its output
 		case e.Task == result.Embeddings:
-			j.answers = func(body []byte) bool { return filled(keyEmbedding.in(body)) }
+			j.form = embeddingsForm
 		case e.Task != "":
-			j.answers = func(body []byte) bool { return filled(keyChoices.in(body)) }
+			j.form = choicesForm
 		}
 	}
 	return j
@@ -48,22 +67,9 @@ func newJudge(target result.Target, tokens *auth.Tokens) *judge {
 func (t *Target) ExpectBareOutput() {
 	if t.Description.Kind == result.CustomModel && !t.Description.Endpoint.Agent {
 		j := newJudge(t.Description, t.tokens)
-		j.bare, j.answers = true, func([]byte) bool { return true }
+		j.form = bareForm
 		t.Judge = j
 	}
-}
-
-func isPrediction(body []byte) bool {
-	for _, k := range keysOfAnswers {
-		if k.in(body) != nil {
-			return true
-		}
-	}
-	return startsWith(body, '[')
-}
-
-func isSearchResult(body []byte) bool {
-	return startsWith(keyManifest.in(body), '{') || startsWith(keyResult.in(body), '{')
 }
 
 // Judge implements attack.Judge.
@@ -87,16 +93,6 @@ func (j *judge) Judge(r *attack.Reply) attack.Outcome {
 	return outcome
 }
 
-// Skim implements attack.Skimmer. Searches and token replies say things at their end, and are read whole.
-func (j *judge) Skim(r *attack.Reply) (outcome attack.Outcome, sure bool) {
-	body := skipSpace(r.Head)
-	if j.kind == result.SearchIndex || j.inTokens || keyPredictions.first(body) == nil && keyOutputs.first(body) == nil {
-		return outcome, false
-	}
-	j.accepted()
-	return attack.Outcome{Server: j.server(r)}, true
-}
-
 func (j *judge) accepted() {
 	if j.tokens != nil {
 		j.tokens.Accepted()
@@ -104,37 +100,119 @@ func (j *judge) accepted() {
 }
 
 func (j *judge) server(r *attack.Reply) []byte {
-	if j.kind == result.PlainURL || j.kind == result.SearchIndex || r.Header == nil {
+	if len(j.entities) == 0 || r.Header == nil {
 		return nil
 	}
-	return r.Header.Peek("Served-Model-Name")
+	name := r.Header.Peek("Served-Model-Name")
+	for i := range j.entities {
+		if len(name) == 0 || j.entities[i].Name == string(name) {
+			return name
+		}
+	}
+	return otherEntity
 }
 
 func failure(cause string, detail []byte) attack.Outcome {
 	return attack.Outcome{Kind: attack.Failed, Cause: cause, Detail: detail}
 }
 
+// success judges a 2xx.
 func (j *judge) success(r *attack.Reply) attack.Outcome {
 	body, end := skipSpace(bytes.TrimPrefix(r.Head, []byte("\uFEFF"))), r.Tail
 	if end == nil {
 		end = body
 	}
+	isText := startsWith(body, '"') && bytes.HasSuffix(bytes.TrimSpace(end), []byte(`"`))
 	switch {
-	case j.kind == result.PlainURL:
-		if isPage(body) {
-			return failure(result.CauseWrongShape, r.Head)
+	case j.form == anyForm && isLines(body):
+		return judgeLines(body, r.Tail)
+	case j.form == anyForm && !startsWith(body, '{') && !startsWith(body, '['):
+		return judgeText(body)
+	case !isWholeJSON(body, end) && (j.form != bareForm || !isText):
+		if j.form == anyForm && !startsAnAnswer(body) {
+			return attack.Outcome{}
 		}
-	case j.bare && startsWith(body, '"') && bytes.HasSuffix(bytes.TrimSpace(end), []byte(`"`)):
-	case !isWholeJSON(body, end) || isError(body) || !j.answers(body):
 		return failure(result.CauseWrongShape, r.Head)
-	case j.kind == result.SearchIndex:
-		return judgeSearch(body, r.Tail)
-	case j.inTokens:
-		var outcome attack.Outcome
-		if !readUsage(r.Tail, &outcome) && !readUsage(body, &outcome) && j.kind.UsesTokens() {
-			outcome.Cause = result.CauseNoUsage
+	}
+	var e envelope
+	e.read(body, r.Tail)
+	held := j.weigh(&e, body)
+	var outcome attack.Outcome
+	switch {
+	case e.fault != nil && r.Tail != nil:
+		return failure(result.CauseErrorInReply, e.fault)
+	case e.fault != nil:
+		return failure(result.CauseErrorInReply, r.Head)
+	// An agent's answer may start after a long trace, in the part of the reply that is not at hand.
+	case held == absent && (j.form != agentForm || r.Tail == nil):
+		return failure(result.CauseWrongShape, r.Head)
+	case held == nothing:
+		return failure(result.CauseNoOutput, r.Head)
+	case rerankFailed(e.debug):
+		return failure(result.CauseRerankFailed, e.debug)
+	case j.inTokens && !readUsage(e.usage, &outcome) && j.kind.UsesTokens():
+		outcome.Cause = result.CauseNoUsage
+	}
+	if held == noMatch {
+		outcome.Cause = result.CauseEmptyResult
+	}
+	return outcome
+}
+
+// weigh says how much of an answer a JSON reply holds, and adds to e any error within a generation.
+func (j *judge) weigh(e *envelope, body []byte) amount {
+	switch j.form {
+	case searchForm:
+		return e.searched()
+	case embeddingsForm:
+		return max(amountEmbedded(e.data), min(amountIn(e.data), nothing))
+	case choicesForm:
+		return e.generated(true)
+	}
+	if held := max(amountIn(e.predictions), amountIn(e.embeddings), e.generated(j.form == agentForm)); held != absent {
+		return held
+	}
+	if j.form == anyForm {
+		return e.unlabelled(body)
+	}
+	if held := amountEmbedded(e.data); held != absent {
+		return held
+	}
+	if e.data == nil && (j.form == bareForm || startsWith(body, '[')) {
+		return amountIn(body)
+	}
+	return amountIn(e.data)
+}
+
+// startsAnAnswer reports whether a body that is no whole JSON was meant to be, or is other text in brackets.
+func startsAnAnswer(body []byte) bool {
+	return startsWith(body, '{') && startsWith(skipSpace(body[1:]), '"')
+}
+
+func judgeLines(head, tail []byte) attack.Outcome {
+	_, tail, _ = bytes.Cut(tail, []byte("\n"))
+	for _, text := range [][]byte{head, tail} {
+		if fault := faultInLines(text); fault != nil {
+			return failure(result.CauseErrorInReply, fault)
 		}
-		return outcome
+	}
+	return attack.Outcome{}
+}
+
+// judgeText takes any text from a plain URL for an answer, unless it is plainly none.
+func judgeText(body []byte) attack.Outcome {
+	var buffer [32]byte
+	start := bytes.TrimPrefix(lowered(buffer[:], body), []byte(`"`))
+	for _, words := range [...]string{"error:", "<error>", "internal server error", "traceback (most recent call"} {
+		if hasPrefix(start, words) {
+			return failure(result.CauseErrorInReply, body)
+		}
+	}
+	switch {
+	case isPage(body):
+		return failure(result.CauseWrongShape, body)
+	case string(bytes.TrimSpace(body)) == "null":
+		return failure(result.CauseNoOutput, body)
 	}
 	return attack.Outcome{}
 }
@@ -145,78 +223,27 @@ func isPage(body []byte) bool {
 		return false
 	}
 	var buffer [512]byte
-	return mentions(lowered(buffer[:], body), "<html", "<!doctype html") || strings.HasPrefix(http.DetectContentType(body), "text/html")
+	return mentions(lowered(buffer[:], body), "<html", "<!doctype html") ||
+		strings.HasPrefix(http.DetectContentType(body), "text/html")
 }
 
-// isWholeJSON checks the outer brackets only.
-func isWholeJSON(start, end []byte) bool {
-	end = bytes.TrimSpace(end)
-	if len(end) == 0 {
+// rerankFailed reads a search's debug_info. A reranker that fails leaves the results unranked, and says so only there.
+func rerankFailed(debug []byte) bool {
+	warnings := keyWarnings.in(debug)
+	if !filled(warnings) {
 		return false
 	}
-	last := end[len(end)-1]
-	return startsWith(start, '{') && last == '}' || startsWith(start, '[') && last == ']'
-}
-
-// isError looks at the first member only, as a model's own output may well have a field named error.
-func isError(body []byte) bool {
-	return keyErrorCode.first(body) != nil || filled(keyError.first(body))
-}
-
-func judgeSearch(head, tail []byte) attack.Outcome {
-	debug := keyDebugInfo.in(tail)
-	if debug == nil {
-		debug = keyDebugInfo.in(head)
-	}
-	// A reranker that fails leaves the results unranked, and says so only here.
-	if warnings := keyWarnings.in(debug); filled(warnings) {
-		var buffer [1024]byte
-		if list, _, _ := bytes.Cut(warnings, []byte("]")); mentions(lowered(buffer[:], list), "rerank") {
-			return failure(result.CauseRerankFailed, warnings)
-		}
-	}
-	if !filled(keyDataArray.in(head)) {
-		return attack.Outcome{Cause: result.CauseEmptyResult}
-	}
-	return attack.Outcome{}
-}
-
-// readUsage takes the last usage that text states, and reports whether there was one.
-func readUsage(text []byte, into *attack.Outcome) (stated bool) {
-	for usage := keyUsage.in(text); usage != nil; usage = keyUsage.in(usage) {
-		if input, output := count(usage, keysOfInput), count(usage, keysOfOutput); startsWith(usage, '{') && input+output > 0 {
-			into.InputTokens, into.OutputTokens, stated = input, output, true
-		}
-	}
-	return stated
-}
-
-// throttleCause names the limit behind a 429.
-func throttleCause(body []byte, sharesQPS bool) string {
 	var buffer [1024]byte
-	text := lowered(buffer[:], body)
-	quota := mentions(text, "exceeded workspace", "limit_type")
-	switch {
-	case mentions(text, "user defined rate limit"):
-		return result.CauseGatewayLimit
-	case mentions(text, "number of parallel requests"):
-		return result.CauseWorkspaceParallel
-	case mentions(text, "too many concurrent requests", "concurrency of the served entity"):
-		return result.CauseConcurrency
-	case quota && mentions(text, "input tokens", "input_tokens"):
-		return result.CauseInputQuota
-	case quota && mentions(text, "output tokens", "output_tokens"):
-		return result.CauseOutputQuota
-	case quota && mentions(text, "qps", "queries per", "queries_per"):
-		return result.CauseQueryQuota
-	case sharesQPS && isBare429(text):
-		return result.CauseWorkspaceQPS
-	}
-	return result.CauseUnknown429
+	list, _, _ := bytes.Cut(warnings, []byte("]"))
+	return mentions(lowered(buffer[:], list), "rerank")
 }
 
-// isBare429 reports whether a lower-case body says "too many requests" and no more: as text, as a page's title or as a message.
-func isBare429(text []byte) bool {
-	return string(bytes.Trim(text, "429 .\r\n")) == "too many requests" ||
-		mentions(text, `"too many requests"`, `"too many requests."`, "too many requests</")
+// readUsage reads the value of a member named usage, and reports whether it states any.
+func readUsage(usage []byte, into *attack.Outcome) bool {
+	input, output := count(usage, keysOfInput...), count(usage, keysOfOutput...)
+	if !startsWith(usage, '{') || input+output == 0 {
+		return false
+	}
+	into.InputTokens, into.OutputTokens = input, output
+	return true
 }

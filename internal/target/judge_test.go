@@ -12,13 +12,19 @@ import (
 	"github.com/loadtest/loadtest/pkg/result"
 )
 
+func endpointJudge(kind result.TargetKind, e result.Endpoint) *judge {
+	e.Entities = []result.Entity{{Name: "ranker-1"}}
+	return newJudge(result.Target{Kind: kind, Route: result.Workspace, Endpoint: &e}, nil)
+}
+
 var judges = map[string]*judge{
+	"bare":      {kind: result.CustomModel, form: bareForm},
 	"url":       newJudge(result.Target{Kind: result.PlainURL}, nil),
 	"index":     newJudge(result.Target{Kind: result.SearchIndex, Route: result.Workspace}, nil),
-	"model":     newJudge(result.Target{Kind: result.CustomModel, Route: result.Workspace, Endpoint: &result.Endpoint{}}, nil),
+	"model":     endpointJudge(result.CustomModel, result.Endpoint{}),
 	"optimized": newJudge(result.Target{Kind: result.CustomModel, Route: result.Optimized, Endpoint: &result.Endpoint{}}, nil),
-	"agent":     newJudge(result.Target{Kind: result.CustomModel, Endpoint: &result.Endpoint{Agent: true}}, nil),
-	"chat":      newJudge(result.Target{Kind: result.PayPerToken, Endpoint: &result.Endpoint{Task: result.Chat}}, nil),
+	"agent":     endpointJudge(result.CustomModel, result.Endpoint{Agent: true}),
+	"chat":      endpointJudge(result.PayPerToken, result.Endpoint{Task: result.Chat}),
 	"embed":     newJudge(result.Target{Kind: result.Provisioned, Endpoint: &result.Endpoint{Task: result.Embeddings}}, nil),
 }
 
@@ -60,6 +66,8 @@ const (
 var (
 	long       = strings.Repeat("0.125,", 20_000) + "0"
 	wrongShape = verdict{kind: attack.Failed, cause: result.CauseWrongShape}
+	faulty     = verdict{kind: attack.Failed, cause: result.CauseErrorInReply}
+	noOutput   = verdict{kind: attack.Failed, cause: result.CauseNoOutput}
 	empty      = verdict{cause: result.CauseEmptyResult}
 	unranked   = verdict{kind: attack.Failed, cause: result.CauseRerankFailed}
 )
@@ -81,17 +89,17 @@ var bodies = []struct {
 	{"model", `{"predictions":[` + long, wrongShape},
 	{"model", ``, wrongShape},
 	{"model", `{"status":"no \"predictions\": sign in"}`, wrongShape},
-	{"model", `{"error_code":"X","data":{}}`, wrongShape},
+	{"model", `{"error_code":"X","data":{}}`, faulty},
 	{"model", loginPage, wrongShape},
-	{"agent", `{"output":[],"usage":{"input_tokens":3,"output_tokens":4}}`, verdict{in: 3, out: 4}},
-	{"agent", `{"messages":[]}`, verdict{}},
+	{"agent", `{"output":[{"text":"a"}],"usage":{"input_tokens":3,"output_tokens":4}}`, verdict{in: 3, out: 4}},
+	{"agent", `{"messages":[]}`, noOutput},
 	{"chat", `{"choices":[{"message":{"content":"\"usage\":{\"prompt_tokens\":9}"}}],` + usage + `}`, verdict{in: 12, out: 34}},
 	{"chat", `{"choices":[{"text":"a"}],"usage":null}`, verdict{cause: result.CauseNoUsage}},
-	{"chat", `{"choices":[],` + usage + `}`, wrongShape},
-	{"chat", `{"error":{"message":"overloaded"},"choices":[{}]}`, wrongShape},
+	{"chat", `{"choices":[],` + usage + `}`, noOutput},
+	{"chat", `{"error":{"message":"overloaded"},"choices":[{}]}`, faulty},
 	{"embed", `{"data":[{"object":"embedding","embedding":[` + long + `]}],"usage":{"prompt_tokens":7}}`, verdict{in: 7}},
 	{"embed", `{"usage":{"prompt_tokens":7},"data":[{"embedding":[` + long + `]}]}`, verdict{in: 7}},
-	{"embed", `{"data":[]}`, wrongShape},
+	{"embed", `{"data":[]}`, noOutput},
 	{"index", `{"manifest":{},"result":{"row_count":1,"data_array":[[1,"reranker warnings"]]}}`, verdict{}},
 	{"index", `{"result":{"data_array":[[1]]},"debug_info":{"warnings":[],"reranker_time":3}}`, verdict{}},
 	{"index", `{"result":{"data_array":[[1]]},"debug_info":{"warnings":["slow filter"],"reranker_time":3}}`, verdict{}},
@@ -172,7 +180,7 @@ func TestStreams(t *testing.T) {
 		"carries an error": {"chat", []string{text, fault, counts, done}, 0, broken},
 		"finishes badly":   {"chat", []string{text, `{"choices":[{"finish_reason":"error"}]}`, done}, 0, broken},
 		"nothing":          {"chat", nil, -1, verdict{kind: attack.Failed, cause: result.CauseStreamCut}},
-		"only the end":     {"chat", []string{done}, -1, wrongShape},
+		"only the end":     {"chat", []string{done}, -1, noOutput},
 		"responses":        {"agent", []string{`{"type":"response.output_text.delta","delta":"a"}`, `{"type":"response.completed"}`}, 0, verdict{}},
 		"any events":       {"url", []string{"tick"}, -1, verdict{}},
 		"a model at a URL": {"url", []string{text}, 0, cut},
@@ -242,6 +250,16 @@ func BenchmarkJudge(b *testing.B) {
 	} {
 		b.Run(name, func(b *testing.B) {
 			for j, r := judges[name], reply(200, body); b.Loop(); {
+				j.Judge(r)
+			}
+		})
+	}
+	for name, body := range map[string]string{
+		"numbers": `{"predictions":[` + long + `]}`,
+		"records": `{"predictions":[` + strings.Repeat(`{"label":"error","score":0.125},`, 600) + `{}]}`,
+	} {
+		b.Run(name, func(b *testing.B) {
+			for j, r := judges["model"], reply(200, body); b.Loop(); {
 				j.Judge(r)
 			}
 		})

@@ -14,7 +14,13 @@ type stream struct {
 	judge   *judge
 	outcome attack.Outcome
 	// generating is set once an event has had a model's shape, and finished once one has said that it is done.
-	generating, finished, stated bool
+	generating, finished bool
+	// stated is set once an event has given the usage.
+	stated bool
+	// held is the most of an answer that any event has had.
+	held amount
+	// other is set once an event has held something in no form that is known.
+	other bool
 }
 
 // Follow implements attack.StreamJudge.
@@ -29,47 +35,53 @@ func (s *stream) Event(name, data []byte) (text bool) {
 	switch {
 	case s.outcome.Kind == attack.Failed:
 		return false
-	case bytes.HasPrefix(data, []byte("[DONE]")):
+	case hasPrefix(data, "[DONE]"):
 		s.finished = true
 		return false
 	}
-	finish, kind := keyFinish.in(data), keyType.in(data)
-	if string(name) == "error" || filled(keyError.in(data)) || filled(keyErrorCode.in(data)) ||
-		hasPrefix(finish, `"error"`) || hasPrefix(kind, `"error"`) || hasPrefix(kind, `"response.failed"`) {
+	var e envelope
+	var g generation
+	if e.read(data, nil); e.predictions == nil {
+		g = readGeneration(data)
+	}
+	if string(name) == "error" || e.fault != nil || g.fault != nil {
 		s.outcome.Kind, s.outcome.Cause = attack.Failed, result.CauseStreamError
 		s.outcome.Detail = bytes.Clone(data[:min(len(data), mostStreamDetail)])
 		return false
 	}
-	s.stated = readUsage(data, &s.outcome) || s.stated
-	s.finished = s.finished || filled(finish) || hasPrefix(kind, `"response.completed"`)
-	text = hasText(data)
-	s.generating = s.generating || text || filled(keyChoices.in(data))
-	return text
-}
-
-func hasPrefix(text []byte, prefix string) bool { return bytes.HasPrefix(text, []byte(prefix)) }
-
-// hasText is false for an event that only names the role, ends the reply or states the usage.
-func hasText(data []byte) bool {
-	for _, k := range keysOfText {
-		for value := k.in(data); value != nil; value = k.in(value) {
-			if startsWith(value, '"') && filled(value) {
-				return true
-			}
-		}
+	if g.usage != nil {
+		s.stated = readUsage(g.usage, &s.outcome) || s.stated
 	}
-	return false
+	ends := g.finished || isOneOf(e.kind, "response.completed", "response.incomplete", "message_stop")
+	s.finished = s.finished || ends && isWholeJSON(data, data)
+	switch {
+	case g.output || count(g.usage, keyReasoning) > 0 || amountIn(e.custom) == something:
+		s.generating, s.held = s.generating || g.output, something
+	case e.choices != nil || hasPrefix(e.kind, `"response.`) || hasPrefix(e.kind, `"message_`):
+		s.generating = true
+	case e.predictions != nil:
+		s.held = max(s.held, amountIn(e.predictions))
+	case !s.generating && !g.spoken && g.usage == nil && string(name) != "ping" && !isOneOf(e.kind, "ping"):
+		s.other = s.other || amountIn(data) == something
+	}
+	return g.output
 }
 
 // End implements attack.Stream.
 func (s *stream) End() attack.Outcome {
-	switch kind := s.judge.kind; {
+	kind := s.judge.kind
+	// Events of a form of their own count as an answer, unless the target or its other events promise a generation.
+	if s.other && !s.generating && s.held == absent && !kind.UsesTokens() {
+		s.held = something
+	}
+	switch {
 	case s.outcome.Kind == attack.Failed:
-	case kind == result.PlainURL && !s.generating: // its events may be anything, and need no last one
-	case !s.finished:
+	case !s.finished && (s.generating || kind != result.PlainURL): // a plain URL's own events need no last one
 		s.outcome.Kind, s.outcome.Cause = attack.Failed, result.CauseStreamCut
-	case !s.generating && kind.UsesTokens():
-		s.outcome.Kind, s.outcome.Cause = attack.Failed, result.CauseWrongShape
+	case s.held <= nothing:
+		s.outcome.Kind, s.outcome.Cause = attack.Failed, result.CauseNoOutput
+	case s.held == noMatch:
+		s.outcome.Cause = result.CauseEmptyResult
 	case !s.stated && kind.UsesTokens():
 		s.outcome.Cause = result.CauseNoUsage
 	}

@@ -7,6 +7,8 @@ import (
 	"io"
 	"sync"
 	"time"
+
+	"github.com/klauspost/compress/gzip"
 )
 
 // MaxReplySize ends a reply that would otherwise go on for ever.
@@ -75,10 +77,10 @@ func (c *call) readBody(body io.Reader, contentType, encoding []byte) error {
 		c.buffer = replyBuffers.Get().(*replyBuffer)
 	}
 	if string(encoding) == "gzip" {
-		unzip := unzippers.Get().(*unzipper)
+		unzip := unzippers.Get().(*gzip.Reader)
 		defer unzippers.Put(unzip)
 		var err error
-		if body, err = c.inflate(unzip, streams == nil); body == nil {
+		if body, err = c.inflate(unzip); err != nil {
 			return err
 		}
 	}

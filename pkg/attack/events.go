@@ -13,26 +13,34 @@ const maxEventSize = 4 << 20
 var errLongEvent = fmt.Errorf("%w: one event is over %d MB", errOversize, maxEventSize>>20)
 
 // readEvents passes each server-sent event to each as soon as its blank line
-// has arrived. An event that the end of the stream cuts off is dropped.
+// has arrived. A browser would drop an event with no data, one that the end of
+// the stream cuts off, and JSON with no field name. They are passed on, since
+// that is how servers report an error in the middle of a stream.
 func readEvents(r io.Reader, each func(name, data []byte)) error {
 	lines := bufio.NewScanner(r)
 	lines.Buffer(make([]byte, 2<<10), maxEventSize)
 	lines.Split(eventLines())
 	var name, data []byte
+	dispatch := func() {
+		if len(name)+len(data) > 0 {
+			each(name, bytes.TrimSuffix(data, []byte("\n")))
+		}
+		name, data = name[:0], data[:0]
+	}
 	for first := true; lines.Scan(); first = false {
 		line := lines.Bytes()
 		if first {
 			line = bytes.TrimPrefix(line, []byte("\uFEFF"))
 		}
 		if len(line) == 0 {
-			if len(data) > 0 {
-				each(name, data[:len(data)-1])
-			}
-			name, data = name[:0], data[:0]
+			dispatch()
 			continue
 		}
 		field, value, _ := bytes.Cut(line, []byte(":"))
 		value = bytes.TrimPrefix(value, []byte(" "))
+		if line[0] == '{' || len(data) > 0 && (line[0] == '}' || line[0] == ' ') {
+			field, value = []byte("data"), line
+		}
 		switch string(field) {
 		case "event":
 			name = append(name[:0], value...)
@@ -45,6 +53,9 @@ func readEvents(r io.Reader, each func(name, data []byte)) error {
 	if errors.Is(lines.Err(), bufio.ErrTooLong) {
 		return errLongEvent
 	}
+	if lines.Err() == nil {
+		dispatch()
+	}
 	return lines.Err()
 }
 
@@ -52,7 +63,7 @@ func readEvents(r io.Reader, each func(name, data []byte)) error {
 // follows a CR, which would delay the event.
 func eventLines() bufio.SplitFunc {
 	afterCR := false
-	return func(data []byte, _ bool) (advance int, line []byte, err error) {
+	return func(data []byte, atEOF bool) (advance int, line []byte, err error) {
 		if afterCR && len(data) > 0 && data[0] == '\n' {
 			advance = 1
 		}
@@ -64,7 +75,9 @@ func eventLines() bufio.SplitFunc {
 		if cr := bytes.IndexByte(rest, '\r'); cr >= 0 {
 			end = cr
 		}
-		if end < 0 {
+		if end < 0 && atEOF && len(rest) > 0 {
+			return len(data), rest, nil
+		} else if end < 0 {
 			return 0, nil, nil
 		}
 		afterCR = data[advance+end] == '\r'

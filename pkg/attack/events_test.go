@@ -19,8 +19,9 @@ var eventCases = map[string][]string{
 	"\uFEFFdata: a\r\n\r\n: note\r\n\r\n":      {"|a"},
 	"data: a\r\rdata: b\r\r":                   {"|a", "|b"},
 	"event: error\ndata: a\ndata:  b\n\n":      {"error|a\n b"},
-	"event: ping\n\nid: 1\ndata\n\ndata: cut":  {"|"},
-	"data: a\r\ndata: b\r\n\r\ndata: no end\n": {"|a\nb"},
+	"event: ping\n\nid: 1\ndata\n\ndata: cut":  {"ping|", "|", "|cut"},
+	"data: a\r\ndata: b\r\n\r\ndata: no end\n": {"|a\nb", "|no end"},
+	"data: a\n\n{\n \"error\": 1\n}":           {"|a", "|{\n \"error\": 1\n}"},
 }
 
 func TestEvents(t *testing.T) {

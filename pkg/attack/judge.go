@@ -34,13 +34,6 @@ type Judge interface {
 	Judge(*Reply) Outcome
 }
 
-// A Skimmer is a Judge that can know a success by its first bytes, which spares
-// inflating the rest of a compressed reply.
-type Skimmer interface {
-	// Skim is shown a 2xx whose Head is only the start of its body. Unless it is sure, the whole reply is judged.
-	Skim(*Reply) (outcome Outcome, sure bool)
-}
-
 // A StreamJudge also follows 2xx replies of type text/event-stream.
 type StreamJudge interface {
 	Judge

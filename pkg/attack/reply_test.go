@@ -60,18 +60,14 @@ func TestRepliesOfEverySizeAndFraming(t *testing.T) {
 	})
 }
 
-// skimmer is sure of a body that starts with "sure", and fails any that it must read whole.
-type skimmer struct{}
+// lengthJudge fails every reply with its length.
+type lengthJudge struct{}
 
-func (skimmer) Skim(r *attack.Reply) (attack.Outcome, bool) {
-	return attack.Outcome{}, bytes.HasPrefix(r.Head, []byte("sure"))
-}
-
-func (skimmer) Judge(r *attack.Reply) attack.Outcome {
+func (lengthJudge) Judge(r *attack.Reply) attack.Outcome {
 	return attack.Outcome{Kind: attack.Failed, Cause: fmt.Sprint("read ", len(r.Head))}
 }
 
-func TestCompressedReplyIsInflatedWholeUnlessTheJudgeIsSure(t *testing.T) {
+func TestCompressedReplyIsInflatedWhole(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	var numbers []byte
 	for len(numbers) < 30_000 {
@@ -84,16 +80,15 @@ func TestCompressedReplyIsInflatedWholeUnlessTheJudgeIsSure(t *testing.T) {
 				return
 			}
 			z := gzip.NewWriter(w)
-			_, _ = io.WriteString(z, map[bool]string{true: "sure", false: "oops"}[n != 2])
-			_, _ = z.Write(numbers[:29_996])
+			_, _ = z.Write(numbers[:30_000])
 			_ = z.Close()
 			if _ = http.NewResponseController(w).Flush(); n == 3 {
 				panic(http.ErrAbortHandler)
 			}
 		})
-		config.Judge = skimmer{}
+		config.Judge = lengthJudge{}
 		got, _ := run(t, s.attacker(t, config, 4), evenLoad(100, 40*time.Millisecond))
-		got.want(t, map[string]int{"": 1, "read 30000": 1, attack.CauseConnection: 1, "read 0": 1})
+		got.want(t, map[string]int{"read 30000": 2, attack.CauseConnection: 1, "read 0": 1})
 	})
 }
 

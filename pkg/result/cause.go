@@ -16,8 +16,10 @@ const (
 
 // Failures that a reply's status or body shows. Others are "http_" and the status.
 const (
-	CauseUnauthorized = "unauthorized" // 401 or 403
-	CauseWrongShape   = "wrong_shape"  // a 2xx that is not the target's answer
+	CauseUnauthorized = "unauthorized"   // 401 or 403
+	CauseWrongShape   = "wrong_shape"    // a 2xx that is not the target's answer
+	CauseErrorInReply = "error_in_reply" // a 2xx that reports an error
+	CauseNoOutput     = "no_output"      // a 2xx with no predictions, generation or embedding in it
 	CauseRerankFailed = "rerank_failed"
 	CauseStreamCut    = "stream_ended_early"
 	CauseStreamError  = "stream_error"
@@ -25,8 +27,8 @@ const (
 
 // Remarks on successes.
 const (
-	CauseEmptyResult = "empty_result"
-	CauseNoUsage     = "no_usage" // a token reply that did not state its usage
+	CauseEmptyResult = "empty_result" // a search that found nothing, or predictions with no content
+	CauseNoUsage     = "no_usage"     // a token reply that did not state its usage
 )
 
 // CauseKind is the count in which a cause's requests stand.
