@@ -133,7 +133,7 @@ func TestUniqueErrorsAreGroupedByClass(t *testing.T) {
 	sh := newShell(t)
 	m := sh.mock(func(n int64, w http.ResponseWriter, _ *http.Request) {
 		if n%5 == 4 {
-			http.Error(w, "failure "+strings.Repeat("x", int(n)), http.StatusInternalServerError)
+			http.Error(w, "failure"+strings.Repeat(" again", int(n%50)), http.StatusInternalServerError)
 		}
 	})
 	p := sh.loadtest(m.run("--rate 500 --duration 1s")).exits(1)

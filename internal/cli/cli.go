@@ -78,7 +78,7 @@ func Main(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io
 	case errors.Is(err, context.Canceled):
 		a.say("loadtest: interrupted")
 	case err != nil:
-		a.say("loadtest: %v", err)
+		a.say("loadtest: %v", secrets.ScrubError(err))
 	}
 	switch {
 	case ctx.Err() != nil:

@@ -92,7 +92,7 @@ func (a *app) measure(ctx context.Context, o *options, command result.Command, p
 		return err
 	}
 	m.live.Attacker, m.live.Payload, m.live.Run = m.attacker, m.bodies, m.run
-	m.live.Scrub, m.live.Observe, m.live.Vectors = a.secrets.Scrub, m.observe, m.vectorBodies
+	m.live.Quote, m.live.Observe, m.live.Vectors = m.target.Quote, m.observe, m.vectorBodies
 	if err := m.live.AdoptConditions(ctx); err != nil {
 		return err
 	}

@@ -87,7 +87,9 @@ func (a *app) show(asJSON bool, s *report.Summary, run *result.Run) error {
 	if path := os.Getenv("GITHUB_STEP_SUMMARY"); path != "" {
 		file, err := os.OpenFile(path, os.O_APPEND|os.O_CREATE|os.O_WRONLY, 0o644)
 		if err == nil {
-			err = errors.Join(report.Write(file, report.Markdown, s, run), file.Close())
+			kept := *s
+			kept.Preview = nil // the payload is for the terminal alone
+			err = errors.Join(report.Write(file, report.Markdown, &kept, run), file.Close())
 		}
 		if err != nil {
 			a.say("The GitHub step summary could not be written: %v", err)

@@ -145,7 +145,7 @@ func (s *session) probe(ctx context.Context) error {
 	s.before = s.serverMetrics(ctx)
 	prober := study.Prober{
 		Attacker: s.attacker, Target: s.target, Body: s.bodies.Bodies[s.bodies.Order[0]], Timeout: longTimeout, Wait: s.wait, Logf: s.say,
-		ThrottledIsFine: s.run.Command == result.CommandRun,
+		ThrottledIsFine: s.run.Command == result.CommandRun, Shown: s.run.Command == result.CommandCheck,
 	}
 	switch {
 	case s.given("wait") && s.wait > 0:

@@ -21,8 +21,9 @@ type Live struct {
 	Attacker *attack.Attacker
 	Payload  *payload.Set
 	// Run gains a step for each load: that of all shards together, where Peers is set.
-	Run   *result.Run
-	Scrub func(string) string
+	Run *result.Run
+	// Quote gives what may be saved of a server's answer to the body sent.
+	Quote func(answer, sent []byte) string
 
 	// The rest is optional.
 
@@ -215,7 +216,10 @@ func (l *Live) connectionsFor(loads []result.Load) int {
 }
 
 func (l *Live) labels(set *payload.Set) result.Labels {
-	labels := result.Labels{Scrub: l.Scrub, BySize: set.Info.MaxBytes > set.Info.MinBytes*3/2}
+	labels := result.Labels{BySize: set.Info.MaxBytes > set.Info.MinBytes*3/2}
+	if l.Quote != nil {
+		labels.Quote = func(words []byte, body int) string { return l.Quote(words, set.Bodies[body]) }
+	}
 	if len(set.Info.Files) > 1 {
 		labels.File = set.File
 	}

@@ -26,7 +26,9 @@ type Prober struct {
 	Timeout, Wait time.Duration
 	// ThrottledIsFine lets a target that gives only 429s through, to have them counted.
 	ThrottledIsFine bool
-	Logf            func(format string, args ...any)
+	// Shown is set if a refusal is for the terminal alone, and so may quote the payload.
+	Shown bool
+	Logf  func(format string, args ...any)
 }
 
 // Probe sends one request, and more only if that one was slow or unlucky. It
@@ -92,19 +94,24 @@ func (p Prober) untilAnswered(ctx context.Context, probe *result.Probe) (s attac
 // mayPass reports whether the same request could succeed a moment later.
 func mayPass(s attack.Sample) bool {
 	switch s.Cause {
-	case attack.CauseConnection, result.CauseStreamCut, result.CauseStreamError, result.CauseRerankFailed:
+	case attack.CauseConnection, result.CauseStreamCut, result.CauseStreamError, result.CauseRerankFailed,
+		result.CauseErrorInReply, result.CauseNoOutput:
 		return true
 	}
 	return s.Kind == attack.Throttled || s.Status/100 == 5
 }
 
 func (p Prober) explain(s attack.Sample, body []byte) error {
-	switch {
-	case body != nil || s.Status/100 > 2:
-		return p.Target.Explain(s.Status, body)
-	case s.Status/100 == 2 && len(s.Detail) == 0:
-		return p.Target.Explain(s.Status, []byte(s.Cause))
+	if s.Status/100 == 2 && (body != nil || judgedAsStream(s)) {
+		body = s.Detail
+	} else if body == nil && s.Status/100 <= 2 {
+		return fmt.Errorf("the first request to %s failed (%s): %s\n"+
+			"Check the URL, the size of the payload and the target's logs",
+			p.Target.Description.Name, s.Cause, p.Target.Quote(s.Detail, p.Body))
 	}
-	return fmt.Errorf("the first request to %s failed (%s): %s\nCheck the URL, the size of the payload and the target's logs",
-		p.Target.Description.Name, s.Cause, s.Detail)
+	return p.Target.Explain(target.Refusal{Status: s.Status, Cause: s.Cause, Sent: p.Body, Answer: body, Shown: p.Shown})
+}
+
+func judgedAsStream(s attack.Sample) bool {
+	return s.Cause == result.CauseStreamCut || s.Cause == result.CauseStreamError || s.Cause == result.CauseNoOutput
 }

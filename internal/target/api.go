@@ -73,11 +73,11 @@ func (t *Target) query(ctx context.Context, body []byte) ([]byte, error) {
 		status, answer, err := t.post(ctx, body)
 		switch {
 		case err != nil:
-			return nil, t.secrets.ScrubError(err)
+			return nil, fmt.Errorf("querying %s: %w", t.Description.Name, t.secrets.QuoteError(err, body))
 		case status/100 == 2:
 			return answer, nil
 		case try == tries || status != http.StatusTooManyRequests && !t.Waking(status, answer):
-			return nil, t.Explain(status, answer)
+			return nil, t.Explain(Refusal{Status: status, Sent: body, Answer: answer})
 		}
 		if err := sleep(ctx, time.Duration(try*try)*250*time.Millisecond); err != nil {
 			return nil, err
@@ -97,7 +97,7 @@ func (t *Target) post(ctx context.Context, body []byte) (status int, answer []by
 	request.Header.Set("Authorization", t.Authorization())
 	response, err := t.network.Transport.RoundTrip(request) // unlike a client, it follows no redirect
 	if err != nil {
-		return 0, nil, fmt.Errorf("querying %s: %w", t.Description.Name, err)
+		return 0, nil, err
 	}
 	defer response.Body.Close()
 	answer, err = io.ReadAll(io.LimitReader(response.Body, largestAnswer))

@@ -41,7 +41,7 @@ func (t *Target) resolveEndpoint(ctx context.Context, name string, pasted *url.U
 		return err
 	}
 	t.describeEndpoint(name, e)
-	if err := e.unready(name); err != nil {
+	if err := e.unready(name, t.secrets); err != nil {
 		return err
 	}
 	if t.Description.Kind == result.Provisioned {
@@ -126,16 +126,17 @@ func (e endpoint) waitingFor(name string) string {
 	return ""
 }
 
-func (e endpoint) unready(name string) error {
+func (e endpoint) unready(name string, secrets *auth.Secrets) error {
+	why := secrets.Show(e.stateMessage(), nil)
 	switch {
 	case e.ready():
 		return nil
 	case e.stopped() && !e.updating():
 		return fmt.Errorf("serving endpoint %s is stopped. %s", name, startAdvice)
 	case e.failed():
-		return fmt.Errorf("serving endpoint %s failed to deploy (%s): see its build and service logs", name, e.stateMessage())
+		return fmt.Errorf("serving endpoint %s failed to deploy (%s): see its build and service logs", name, why)
 	}
-	return fmt.Errorf("serving endpoint %s is not ready (%s): try again later, or wait longer with --wait", name, e.stateMessage())
+	return fmt.Errorf("serving endpoint %s is not ready (%s): try again later, or wait longer with --wait", name, why)
 }
 
 func (e endpoint) stateMessage() string {

@@ -1,24 +1,21 @@
 package target
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
 
 	"github.com/tidwall/gjson"
 
-	"github.com/loadtest/loadtest/pkg/attack"
+	"github.com/loadtest/loadtest/pkg/auth"
 	"github.com/loadtest/loadtest/pkg/result"
 )
 
-const (
-	mostComplaint = 800
-	startAdvice   = "Requests do not wake a stopped endpoint: start it from its Serving page"
-)
+const startAdvice = "Requests do not wake a stopped endpoint: start it from its Serving page"
 
 // ErrStreamOptions is in the explanation of a probe that was refused for asking a stream to state its usage.
 var ErrStreamOptions = errors.New("this model takes no stream_options")
@@ -47,36 +44,79 @@ func (t *Target) Waking(status int, body []byte) bool {
 	return false
 }
 
-// Explain turns a probe that was no success, a 2xx included, into the server's own complaint and the next step.
-func (t *Target) Explain(status int, body []byte) error {
-	words := t.secrets.Scrub(complaint(body))
-	answer := strings.TrimSpace(fmt.Sprint(status, " ", http.StatusText(status)))
+// A Refusal is a request outside any load that was no success, a 2xx included.
+type Refusal struct {
+	Status int
+	// Cause is the one that the judge gave a 2xx.
+	Cause        string
+	Sent, Answer []byte
+	// Shown is set if the explanation is for the terminal alone, and so may quote the request. It never quotes a secret.
+	Shown bool
+}
+
+// Explain turns a refusal into the server's own complaint and the next step.
+func (t *Target) Explain(r Refusal) error {
+	words, next := t.Quote(r.Answer, r.Sent), t.advice(r.Status, r.Answer)
+	if r.Status/100 == 2 {
+		next = uselessAdvice(r.Cause, r.Answer)
+	}
+	if r.Shown {
+		words = t.secrets.Show(complaint(r.Answer), r.Sent)
+	} else if strings.Contains(words, auth.Redacted) {
+		next += ". `loadtest check` shows the whole complaint"
+	}
+	answer := strings.TrimSpace(fmt.Sprint(r.Status, " ", http.StatusText(r.Status)))
 	if words != "" {
-		answer += ": " + printable(words)
+		answer += ": " + words
 	}
-	if status == http.StatusBadRequest && t.Description.Kind.UsesTokens() && bytes.Contains(body, []byte("stream_options")) {
-		return fmt.Errorf("%s answered %s\nUse --stream=false, as %w", t.Description.Name, answer, ErrStreamOptions)
+	name := t.Description.Name
+	if r.Status == http.StatusBadRequest && t.Description.Kind.UsesTokens() && mentions(r.Answer, "stream_options") {
+		return fmt.Errorf("%s answered %s\nUse --stream=false, as %w", name, answer, ErrStreamOptions)
 	}
-	return fmt.Errorf("%s answered %s\n%s", t.Description.Name, answer, t.advice(status, body))
+	return fmt.Errorf("%s answered %s\n%s", name, answer, next)
 }
 
-// complaint takes the message out of an error's envelope.
+// Quote gives what may be saved of an answer to the body sent: its error code and the server's own words.
+func (t *Target) Quote(answer, sent []byte) string { return t.secrets.Quote(complaint(answer), sent) }
+
+// Where servers put an error's code and its message, the likeliest first.
+var (
+	codePaths    = []string{"error_code", "errorCode", "error.error_code", "error.code", "error.type", "code"}
+	messagePaths = []string{
+		"message", "error.message", "error_description", "error", "detail", "detail.0.msg", "errors.0.message",
+		"error_message", "errorMessage", "msg", "response.error.message", "databricks_output.error.message",
+	}
+	markup = regexp.MustCompile(`(?is)<(style|script)\b.*?</(style|script)>|<[^<>]*>`)
+)
+
+// complaint takes the code and the message out of an error's envelope, or the text out of a page.
 func complaint(body []byte) string {
-	for _, path := range []string{"message", "error.message", "error_description", "error", "detail"} {
-		if message := gjson.GetBytes(body, path).Str; message != "" && gjson.ValidBytes(body) {
-			return message
-		}
+	if isPage(skipSpace(body)) {
+		return markup.ReplaceAllString(string(body), " ")
 	}
-	return strings.TrimSpace(string(body))
+	first := func(paths []string) string {
+		for _, value := range gjson.GetManyBytes(body, paths...) {
+			if value.Str != "" || value.Type == gjson.Number {
+				return value.String()
+			}
+		}
+		return ""
+	}
+	code, message := first(codePaths), first(messagePaths)
+	switch {
+	case message == "" || !startsWith(skipSpace(body), '{'):
+		return string(body)
+	case strings.HasPrefix(message, code):
+		return message
+	case strings.ContainsAny(code, "0123456789"):
+		return "code " + code + ": " + message
+	}
+	return code + ": " + message
 }
 
-// printable makes a server's words one short line that cannot steer a terminal.
+// printable makes a server's words one line that cannot steer a terminal.
 func printable(words string) string {
-	line := []rune(strings.Join(strings.FieldsFunc(words, func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) }), " "))
-	if len(line) > mostComplaint {
-		return string(line[:mostComplaint]) + "..."
-	}
-	return string(line)
+	return strings.Join(strings.FieldsFunc(words, func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) }), " ")
 }
 
 var throttleAdvice = map[string]string{
@@ -93,8 +133,6 @@ var throttleAdvice = map[string]string{
 func (t *Target) advice(status int, body []byte) string {
 	text := []byte(strings.ToLower(string(body)))
 	switch denied := status == http.StatusUnauthorized || status == http.StatusForbidden; {
-	case status/100 == 2:
-		return t.shapeAdvice(status, body)
 	case status/100 == 3:
 		return "No redirect is followed: give the final URL, and check that no login page stands in the way"
 	case denied && t.Workspace == nil:
@@ -121,12 +159,19 @@ func (t *Target) advice(status int, body []byte) string {
 	return "Change the payload to what the target expects"
 }
 
-func (t *Target) shapeAdvice(status int, body []byte) string {
-	switch outcome := t.Judge.Judge(&attack.Reply{Status: status, Head: body}); {
-	case outcome.Cause == result.CauseRerankFailed:
+// uselessAdvice is the next step after a 2xx that failed, by its cause.
+func uselessAdvice(cause string, body []byte) string {
+	switch {
+	case cause == result.CauseRerankFailed:
 		return "The reranker failed, so the results are not reranked: try again later, or leave it out"
-	case outcome.Cause == result.CauseEmptyResult:
-		return "The query found nothing: check its filters and score threshold, and that the index has rows"
+	case cause == result.CauseStreamCut:
+		return "The stream ended early: see the target's logs, and check any proxy's time limit"
+	case cause == result.CauseStreamError:
+		return "The stream reports an error: check the payload, and see the target's logs"
+	case cause == result.CauseErrorInReply:
+		return "The reply reports an error, whatever its status says: check the payload, and see the target's logs"
+	case cause == result.CauseNoOutput:
+		return "The reply has no output: check the payload and any limit on tokens, and see the target's logs"
 	case isPage(skipSpace(body)):
 		return "That is a web page, perhaps a login page, and not an answer: check the URL, the credentials and any proxy"
 	}

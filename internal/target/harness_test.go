@@ -108,7 +108,8 @@ func send(t *testing.T, target *Target, body string) (attack.Outcome, error) {
 	if outcome.Kind == attack.OK {
 		return outcome, nil
 	}
-	return outcome, target.Explain(status, answer)
+	refusal := Refusal{Status: status, Cause: outcome.Cause, Sent: []byte(body), Answer: answer, Shown: true}
+	return outcome, target.Explain(refusal)
 }
 
 func wantSuccess(t *testing.T, target *Target, body string) {

@@ -61,7 +61,7 @@ func (t *Target) resolveIndex(ctx context.Context, name string, pasted *url.URL)
 	t.Description = result.Target{Kind: result.SearchIndex, Name: name, Index: t.describeIndex(x, host)}
 	if !x.ready() {
 		return fmt.Errorf("index %s is not ready (%s): try again once it is online, or wait longer with --wait",
-			name, printable(cmp.Or(x.Get("status.message").Str, "no reason is given")))
+			name, t.secrets.Show(cmp.Or(x.Get("status.message").Str, "no reason is given"), nil))
 	}
 	embedderIDs, err := t.readEmbedders(ctx)
 	if err != nil {

@@ -39,9 +39,18 @@ func (t *Target) resolveURL(ctx context.Context) error {
 		}
 	}
 	t.Workspace, t.index, t.UpdateWait, t.URL = nil, nil, 0, u.String()
-	t.Description = result.Target{Kind: result.PlainURL, Name: u.Host, URL: t.secrets.Scrub(t.URL), Route: result.Direct}
+	shown := t.secrets.Scrub(withoutQuery(*u))
+	t.Description = result.Target{Kind: result.PlainURL, Name: u.Host, URL: shown, Route: result.Direct}
 	t.Judge = newJudge(t.Description, nil)
 	return nil
+}
+
+// withoutQuery hides a query whole, since what looks like a name in it can be a bare key, or the rest of a value.
+func withoutQuery(u url.URL) string {
+	if u.RawQuery != "" {
+		u.RawQuery = auth.Redacted
+	}
+	return u.String()
 }
 
 // SharesWorkspaceLimit reports whether load counts against the QPS that all of a workspace's ordinary endpoints share.

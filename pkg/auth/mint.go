@@ -33,22 +33,24 @@ var ErrNeedsOAuth = errors.New("a personal access token cannot be used on an opt
 
 // refusal is the token endpoint's answer to a mint that failed.
 type refusal struct {
-	status      int
-	code, words string
+	status int
+	// code and words are as they came, to tell refusals apart. Only quoted is printed.
+	code, words, quoted string
 }
 
-func newRefusal(e *oauth2.RetrieveError) *refusal {
+func newRefusal(e *oauth2.RetrieveError, secrets *Secrets) *refusal {
 	body := gjson.ParseBytes(e.Body)
-	return &refusal{
+	r := &refusal{
 		status: e.Response.StatusCode,
 		code:   cmp.Or(e.ErrorCode, body.Get("errorCode").Str, body.Get("error_code").Str),
 		words:  cmp.Or(e.ErrorDescription, body.Get("errorSummary").Str, body.Get("message").Str, http.StatusText(e.Response.StatusCode)),
 	}
+	r.quoted = secrets.Quote(r.code+": "+strings.TrimSuffix(r.words, "."), nil)
+	return r
 }
 
 func (r *refusal) Error() string {
-	return fmt.Sprintf("the token endpoint answered %s: %s",
-		strings.TrimSpace(fmt.Sprint(r.status, " ", r.code)), strings.TrimSuffix(r.words, "."))
+	return strings.Replace(fmt.Sprint("the token endpoint answered ", r.status, " ", r.quoted), " :", ":", 1)
 }
 
 // final reports whether asking again would get the same answer.
@@ -111,7 +113,7 @@ func (w *Workspace) requestToken(ctx context.Context, grant clientcredentials.Co
 	grant.TokenURL = w.tokenURL()
 	token, err := grant.Token(context.WithValue(ctx, oauth2.HTTPClient, w.http))
 	if refused, ok := errors.AsType[*oauth2.RetrieveError](err); ok {
-		return nil, newRefusal(refused)
+		return nil, newRefusal(refused, w.secrets)
 	} else if err != nil {
 		return nil, err
 	}

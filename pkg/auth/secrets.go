@@ -4,13 +4,17 @@ import (
 	"cmp"
 	"encoding/base64"
 	"encoding/json"
+	"errors"
 	"html"
-	"io"
 	"net/url"
 	"regexp"
 	"slices"
 	"strings"
 	"sync"
+
+	"github.com/databricks/databricks-sdk-go/apierr"
+	"github.com/databricks/databricks-sdk-go/httpclient"
+	"golang.org/x/oauth2"
 )
 
 // Redacted stands where a secret was.
@@ -33,22 +37,34 @@ var (
 	ordinaryName   = regexp.MustCompile(`(?i)^(accept(-\w+)?|content-(type|encoding|language)|cache-control|connection|host|user-agent)$`)
 )
 
-// Secrets knows what must not be printed or saved, in each spelling that a
-// server might echo. The zero value is ready, and safe for concurrent use.
+// Secrets knows what must not be printed or saved. A server's words pass
+// through Quote or Show, which keep only what is harmless. Scrub is a last
+// net for our own text. The zero value is ready, and safe for concurrent use.
 type Secrets struct {
 	mu      sync.RWMutex
 	lasting []string
 	tokens  [][]string // the spellings of each, oldest first
+	// values are all that were given, even those too short or too ordinary for Scrub.
+	values []string
 }
 
-// Add learns a secret for good. One of under four bytes cannot be told from ordinary text, and is ignored.
+// Add learns a secret for good. Scrub cannot tell one of under four bytes from ordinary text, and ignores it.
 func (s *Secrets) Add(secret string) {
+	s.addValue(secret)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, spelling := range spellings(secret) {
 		if !slices.Contains(s.lasting, spelling) {
 			s.lasting = append(s.lasting, spelling)
 		}
+	}
+}
+
+func (s *Secrets) addValue(value string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if value != "" && !slices.Contains(s.values, value) {
+		s.values = append(s.values, value)
 	}
 }
 
@@ -67,18 +83,25 @@ func (s *Secrets) AddURL(u *url.URL) {
 	if u.User != nil {
 		password, _ := u.User.Password()
 		s.AddLogin(u.User.Username(), password)
+		s.addValue(u.User.Username())
 	}
-	for name, values := range u.Query() {
-		for _, value := range values {
-			s.AddHeader(name, value)
+	// The query is read as it is sent: url.ParseQuery drops a pair that has a semicolon or a bad escape.
+	for pair := range strings.SplitSeq(u.RawQuery, "&") {
+		name, value, _ := strings.Cut(pair, "=")
+		if strings.Trim(value, "=") == "" {
+			name, value = "", pair // a bare key
 		}
+		s.addValue(value)
+		s.AddHeader(name, value)
+		s.AddHeader(name, unescape(value))
 	}
 }
 
 // AddHeader learns a header's value and the credentials within it. Unless the
-// name suggests a credential, it ignores numbers, values of under eight bytes
-// and headers such as Content-Type, since hiding those would garble ordinary output.
+// name suggests a credential, Scrub ignores numbers, values of under eight bytes
+// and headers such as Content-Type, since hiding those would garble our own text.
 func (s *Secrets) AddHeader(name, value string) {
+	s.addValue(value)
 	if !credentialName.MatchString(name) &&
 		(len(value) < shortestHeaderValue || strings.Trim(value, "0123456789.") == "" || ordinaryName.MatchString(name)) {
 		return
@@ -116,6 +139,7 @@ func (s *Secrets) addToken(token string) {
 	s.tokens = slices.Delete(s.tokens, 0, max(0, len(s.tokens)-mostTokens))
 }
 
+// spellings gives the secret itself first.
 func spellings(secret string) []string {
 	secret = strings.TrimSpace(secret)
 	if len(secret) < shortestSecret {
@@ -130,7 +154,7 @@ func spellings(secret string) []string {
 		base64.RawStdEncoding.EncodeToString([]byte(secret)),
 		base64.RawURLEncoding.EncodeToString([]byte(secret)),
 	}
-	slices.Sort(all)
+	slices.Sort(all[1:])
 	return slices.Compact(all)
 }
 
@@ -195,11 +219,34 @@ func (s *Secrets) Scrub(text string) string {
 }
 
 // ScrubError returns an error that wraps err and whose message holds no secret.
+// Whatever a workspace said within it passes through Show.
 func (s *Secrets) ScrubError(err error) error {
 	if err == nil {
 		return nil
 	}
-	return &scrubbedError{s.Scrub(err.Error()), err}
+	text := err.Error()
+	if said := serversWords(err); said != "" {
+		text = strings.ReplaceAll(text, said, s.Show(said, nil))
+	}
+	return &scrubbedError{s.Scrub(text), err}
+}
+
+func serversWords(err error) string {
+	if refused, ok := errors.AsType[*apierr.APIError](err); ok {
+		return refused.Message
+	}
+	if refused, ok := errors.AsType[*httpclient.HttpError](err); ok {
+		return refused.Message
+	}
+	if refused, ok := errors.AsType[*oauth2.RetrieveError](err); ok {
+		return refused.Error()
+	}
+	return ""
+}
+
+// QuoteError returns an error that wraps err, and whose message is what Quote keeps of it.
+func (s *Secrets) QuoteError(err error, sent []byte) error {
+	return &scrubbedError{s.Quote(err.Error(), sent), err}
 }
 
 type scrubbedError struct {
@@ -209,65 +256,3 @@ type scrubbedError struct {
 
 func (e *scrubbedError) Error() string { return e.message }
 func (e *scrubbedError) Unwrap() error { return e.cause }
-
-// Writer scrubs what passes through it, even a secret that is split between
-// writes. It is safe for concurrent use.
-type Writer struct {
-	secrets *Secrets
-	mu      sync.Mutex
-	to      io.Writer
-	held    string
-}
-
-// Writer wraps w. Only an ending that may be the start of a secret is held
-// back, until the next Write or Flush; whole lines pass at once.
-func (s *Secrets) Writer(w io.Writer) *Writer { return &Writer{secrets: s, to: w} }
-
-// Write implements io.Writer.
-func (w *Writer) Write(p []byte) (int, error) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.held += string(p)
-	if err := w.release(w.secrets.settled(w.held)); err != nil {
-		return 0, err
-	}
-	return len(p), nil
-}
-
-// Flush writes what has been held back.
-func (w *Writer) Flush() error {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return w.release(len(w.held))
-}
-
-func (w *Writer) release(n int) error {
-	if n == 0 {
-		return nil
-	}
-	text := w.held[:n]
-	w.held = w.held[n:]
-	_, err := io.WriteString(w.to, w.secrets.Scrub(text))
-	return err
-}
-
-// settled is how much of text no later write can make part of a secret.
-func (s *Secrets) settled(text string) int {
-	n := len(text)
-	if strings.HasSuffix(text, "\n") {
-		return n
-	}
-	s.each(func(secret string) {
-		for i := max(0, len(text)-len(secret)+1); i < n; i++ {
-			if strings.HasPrefix(secret, text[i:]) {
-				n = i
-			}
-		}
-	})
-	for _, span := range slices.Backward(s.find(text)) {
-		if span[0] < n && n < span[1] {
-			n = span[0]
-		}
-	}
-	return n
-}

@@ -48,6 +48,10 @@ func (g guard) RoundTrip(r *http.Request) (*http.Response, error) {
 		r.Header.Set(WorkspaceHeader, id)
 	}
 	response, err := g.next.RoundTrip(r)
+	// The transport quotes a reply that is not HTTP, which may be the request itself.
+	if err != nil && strings.Contains(err.Error(), "malformed") {
+		return nil, g.secrets.QuoteError(err, nil)
+	}
 	if err != nil || response.StatusCode/100 != 3 {
 		return response, err
 	}
@@ -56,8 +60,9 @@ func (g guard) RoundTrip(r *http.Request) (*http.Response, error) {
 		return response, nil //nolint:nilerr // With no Location there is nothing to follow.
 	}
 	response.Body.Close()
-	return nil, fmt.Errorf("redirected to %s%s, and %w: check that the host is the workspace's own URL, "+
-		"and that a private workspace can be reached from this network", to.Host, to.Path, errRedirect)
+	return nil, fmt.Errorf("redirected to %s, and %w: check that the host is the workspace's own URL, "+
+		"and that a private workspace can be reached from this network",
+		g.secrets.Show(to.Host+to.Path, nil), errRedirect)
 }
 
 func (g guard) admit(r *http.Request) error {

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"math/bits"
 	"sort"
-	"strings"
 	"sync"
 	"time"
 
@@ -13,10 +12,7 @@ import (
 	"github.com/loadtest/loadtest/pkg/attack"
 )
 
-const (
-	mostServers     = 32
-	mostExampleSize = 400
-)
+const mostServers = 32
 
 // Labels tell a Recorder how to group samples and what it must not keep.
 type Labels struct {
@@ -24,7 +20,9 @@ type Labels struct {
 	File func(body int) string
 	// BySize groups requests by the size of their bodies.
 	BySize bool
-	// Scrub removes secrets from a server's words.
+	// Quote gives what may be saved of a server's words about a body. Senders never wait for it.
+	Quote func(words []byte, body int) string
+	// Scrub removes secrets from a server's words, and from the name that it gives itself.
 	Scrub func(string) string
 }
 
@@ -37,6 +35,8 @@ type Recorder struct {
 
 	mu    sync.Mutex
 	steps []*Step
+	// quoted has a checksum of each message that has been tried as an example.
+	quoted map[causeOfStep][]uint32
 }
 
 // lane holds what its senders have recorded since the last call to Steps.
@@ -48,7 +48,8 @@ type lane struct {
 
 type freshStep struct {
 	Step
-	seconds map[int]*freshSecond
+	messages []message
+	seconds  map[int]*freshSecond
 	// Nearly every sample is due, and ends, in the same second as the one before.
 	due, done *freshSecond
 }
@@ -61,7 +62,7 @@ type freshSecond struct {
 
 // NewRecorder records an attack that starts at start and offers one or more loads back to back.
 func NewRecorder(start time.Time, labels Labels, loads ...Load) *Recorder {
-	r := &Recorder{labels: labels}
+	r := &Recorder{labels: labels, quoted: map[causeOfStep][]uint32{}}
 	var offset time.Duration
 	for _, load := range loads {
 		r.starts = append(r.starts, offset)
@@ -133,6 +134,7 @@ func (r *Recorder) collect(l *lane) {
 			continue
 		}
 		r.steps[i].addTotals(&f.Step)
+		r.addExamples(r.steps[i], f.messages)
 		for index, second := range f.seconds {
 			second.Latency = pack(second.latency)
 			r.steps[i].second(index).Add(second.Second)
@@ -149,7 +151,7 @@ func (f *freshStep) record(s *attack.Sample, labels *Labels) {
 	if s.Cause != "" {
 		cause := f.cause(causeKinds[s.Kind], s.Cause)
 		if cause.Count++; cause.Count <= mostExamples && len(s.Detail) > 0 {
-			cause.add(Cause{Examples: []string{labels.excerpt(s.Detail)}})
+			f.messages = append(f.messages, message{cause.Kind, s.Cause, bytes.Clone(s.Detail), s.Body})
 		}
 	}
 	if labels.File != nil {
@@ -189,7 +191,7 @@ func (f *freshStep) recordServer(s *attack.Sample, labels *Labels) {
 	if g := f.ByServer[string(s.Server)]; g != nil {
 		g.record(s)
 	} else if len(f.ByServer) < mostServers {
-		groupOf(&f.ByServer, labels.excerpt(s.Server)).record(s)
+		groupOf(&f.ByServer, labels.excerpt(string(s.Server))).record(s)
 	}
 }
 
@@ -246,16 +248,4 @@ func (c *Counts) record(s *attack.Sample) {
 	if s.Resent {
 		c.Resent++
 	}
-}
-
-// excerpt scrubs before it cuts, since half a secret would not be recognised.
-func (l *Labels) excerpt(words []byte) string {
-	text := string(bytes.TrimSpace(words))
-	if l.Scrub != nil {
-		text = l.Scrub(text)
-	}
-	if len(text) > mostExampleSize {
-		text = text[:mostExampleSize] + "..."
-	}
-	return strings.Clone(strings.ToValidUTF8(text, "?"))
 }

@@ -254,6 +254,13 @@ func TestImportOfSeveralAttacks(t *testing.T) {
 	refused(t, err, "more than 7 days")
 }
 
+func TestImportOfSeveralURLsSaysSo(t *testing.T) {
+	results := attackOf(noon, 1)
+	equal(t, "finding on one", hasFinding(must(openBytes(t, encoded("gob", results))), "imported_targets"), false)
+	results[1].URL = "https://other.example/invocations"
+	equal(t, "finding on two", hasFinding(must(openBytes(t, encoded("gob", results))), "imported_targets"), true)
+}
+
 func TestImportRefusesOtherFiles(t *testing.T) {
 	good := string(encoded("csv", attackOf(noon, 1)))
 	for file, want := range map[string]string{
