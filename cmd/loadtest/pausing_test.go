@@ -58,10 +58,13 @@ func TestPausedClientDoesNotBlameTheServer(t *testing.T) {
 		server func(int64, http.ResponseWriter, *http.Request)
 		trace  func(*process) bool
 	}{
-		"429s":        {open, limitedTo(16, 100*ms), func(p *process) bool { return p.Requests.Throttled > 0 }},
-		"a queue":     {open + "--slo p90<400ms", inTurn(15 * ms), func(p *process) bool { return p.Service.P90 > 400 }},
-		"timeouts":    {closed + "--timeout 1s", taking(500 * ms), func(*process) bool { return true }},
+		"429s":    {open, limitedTo(16, 100*ms), func(p *process) bool { return p.Requests.Throttled > 0 }},
+		"a queue": {open + "--slo p90<400ms", inTurn(15 * ms), func(p *process) bool { return p.Service.P90 > 400 }},
+		"timeouts": {closed + "--timeout 1s", taking(500 * ms),
+			func(p *process) bool { return p.Requests.Failed > 0 || p.Service.Max > 1000 }},
 		"closed loop": {closed, taking(20 * ms), func(p *process) bool { return p.ServedQPS < 120 }},
+		"paced clients": {"--warmup 0s --duration 4s --concurrency 16 --max-rate 32", limitedTo(12, 50*ms),
+			func(p *process) bool { return p.Requests.Throttled < 8 }},
 		"a spike": {"--warmup 0s --arrivals even --shape 10:1s,80:1s,10:2s", limitedTo(16, 100*ms),
 			func(p *process) bool { return p.Requests.Throttled > 0 }},
 	} {
@@ -107,12 +110,13 @@ func TestIgnoredSignalsStayIgnored(t *testing.T) {
 	p.until("load", func() bool { return m.received.Load() > 2 })
 	_ = p.cmd.Process.Signal(syscall.SIGHUP)
 	_ = p.cmd.Process.Signal(syscall.SIGINT)
-	p.wait().expect(!p.Partial && p.Seconds == 2 && p.exit != 130, "the whole run")
+	p.wait().passes().expect(!p.Partial && p.Seconds == 2, "the whole run")
 }
 
 func TestClosedStreamsDoNotLoseTheRun(t *testing.T) {
 	t.Parallel()
-	for name, signals := range map[string][]syscall.Signal{"a pipe": nil, "a terminal": {syscall.SIGTERM, syscall.SIGHUP}} {
+	endings := map[string][]syscall.Signal{"a pipe": nil, "a terminal": {syscall.SIGTERM, syscall.SIGHUP}}
+	for name, signals := range endings {
 		t.Run(name, func(t *testing.T) {
 			sh := newShell(t)
 			m := sh.mock(func(n int64, w http.ResponseWriter, r *http.Request) {
@@ -127,7 +131,8 @@ func TestClosedStreamsDoNotLoseTheRun(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			p := &process{shell: sh, cmd: exec.CommandContext(t.Context(), "loadtest", strings.Fields(briefClosedLoop+m.URL)...)}
+			p := &process{shell: sh}
+			p.cmd = exec.CommandContext(t.Context(), "loadtest", strings.Fields(briefClosedLoop+m.URL)...)
 			p.cmd.Dir, p.cmd.Env, p.cmd.Stdout, p.cmd.Stderr = sh.dir, sh.env, writer, writer
 			p.expect(p.cmd.Start() == nil && writer.Close() == nil && reader.Close() == nil, "a start")
 			p.until("load", func() bool { return m.received.Load() > 3 })

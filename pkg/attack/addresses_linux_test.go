@@ -31,7 +31,8 @@ func newFronts(t *testing.T, config attack.Config, published ...int) (*fronts, *
 	}
 	f.publish(published...)
 	config.URL, config.MaxInFlight = "http://fronts.test:"+f.port, 12
-	return f, connect(t, config.WithDNS(func(context.Context, string) ([]string, error) { return (*f.dns.Load())() }), 12)
+	config = config.WithDNS(func(context.Context, string) ([]string, error) { return (*f.dns.Load())() })
+	return f, connect(t, config, 12)
 }
 
 func (f *fronts) up(i int) {
@@ -40,10 +41,11 @@ func (f *fronts) up(i int) {
 		f.Fatal(err)
 	}
 	_, f.port, _ = net.SplitHostPort(listener.Addr().String())
-	server := &http.Server{Protocols: new(http.Protocols), Handler: http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
+	server := &http.Server{Protocols: new(http.Protocols)}
+	server.Handler = http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
 		f.requests[i].Add(1)
 		time.Sleep(2 * time.Millisecond)
-	})}
+	})
 	server.Protocols.SetHTTP1(true)
 	server.Protocols.SetUnencryptedHTTP2(true)
 	f.servers[i] = server

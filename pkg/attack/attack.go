@@ -189,10 +189,18 @@ func (t *attack) startClosedLoop() {
 	for i, s := range t.senders[:clients] {
 		record := t.enlist(s, i%lanes)
 		t.running.Go(func() {
-			next, now := interval*time.Duration(i)/time.Duration(clients), t.now()
+			phase := interval * time.Duration(i) / time.Duration(clients)
+			next, now := phase, t.now()
 			for index := int64(i); max(next, now) < t.load.Duration; index += stride {
 				if next > now {
 					timerAlarm{t.offering.Done()}.sleep(next - now)
+				}
+				// Paced clients that all woke together would send together for ever after.
+				if interval > 0 && t.stalls.pausedOver(next, t.now()) {
+					if t.now()+phase >= t.load.Duration {
+						return
+					}
+					timerAlarm{t.offering.Done()}.sleep(phase)
 				}
 				if t.stopped() || !t.admit() {
 					return

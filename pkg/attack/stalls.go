@@ -91,6 +91,15 @@ func (s *stalls) longest(due, now, suspend time.Duration) stall {
 	return unnoted
 }
 
+// pausedOver reports whether a pause has made a request miss its time.
+func (s *stalls) pausedOver(due, now time.Duration) bool {
+	if s.past.Load() == nil {
+		return false
+	}
+	st := s.longest(due, now, 0)
+	return st.length >= ShortestPause && due < st.end
+}
+
 // sentLate counts a late request as bunched, if it fell due in a stall. It counts twice, to
 // stand also for those that fell due at the stall's very end and so were hardly late.
 func (s *stalls) sentLate(due, now time.Duration) {

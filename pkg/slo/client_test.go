@@ -12,11 +12,12 @@ import (
 
 // stalledStep is 10 s in which the client stood still so many times, each for as long as stall.
 // Of its requests, those in touched are the ones that the stalls may have harmed.
-func stalledStep(times int, stall time.Duration, clear []some, touched ...some) *result.Step {
+func stalledStep(times int, stall time.Duration, others []some, touched ...some) *result.Step {
 	recorder := result.NewRecorder(time.Time{}, result.Labels{}, result.Steady(result.Measure, 100, 10*time.Second))
-	for i, p := range slices.Concat(clear, touched) {
-		sample := attack.Sample{Outcome: attack.Outcome{Kind: p.kind, Cause: p.cause}, Sent: p.lag, Done: p.lag + p.service}
-		if i >= len(clear) {
+	for i, p := range slices.Concat(others, touched) {
+		sample := attack.Sample{Sent: p.lag, Done: p.lag + p.service}
+		sample.Kind, sample.Cause = p.kind, p.cause
+		if i >= len(others) {
 			sample.Stall = stall
 		}
 		for range p.n {
@@ -64,7 +65,8 @@ func TestStallsAreNeverTheTargets(t *testing.T) {
 		"429s from a pause":           {"", stalledStep(1, pause, quick, refused(50)), result.Invalid, "client_paused"},
 		"429s as too slow": {"p99<100ms errors<50%", stalledStep(1, pause, quick, refused(50)),
 			result.Invalid, "client_paused"},
-		"timeouts from a pause": {"", stalledStep(1, pause, quick, some{n: 9, kind: attack.Failed, cause: attack.CauseTimeout}),
+		"timeouts from a pause": {"",
+			stalledStep(1, pause, quick, some{n: 9, kind: attack.Failed, cause: attack.CauseTimeout}),
 			result.Invalid, "client_paused"},
 		"a queue from a pause": {"p50<100ms mean<100ms", stalledStep(1, pause, taking(200, 20*ms), slow(800, 500*ms)),
 			result.Invalid, "client_paused"},
@@ -74,15 +76,21 @@ func TestStallsAreNeverTheTargets(t *testing.T) {
 		"a queue in another shard": {"p99<100ms", merged(stalledStep(1, pause, quick, slow(100, 300*ms)),
 			stalledStep(0, 0, append(taking(900, 20*ms), slow(5, 300*ms)))), result.Invalid, "client_paused"},
 
-		"429s beyond the pause":    {"", stalledStep(1, pause, append(taking(700, 20*ms), refused(200)), refused(50)), result.Fail, ""},
-		"slow before the pause":    {"p50<100ms mean<100ms", stalledStep(1, pause, taking(100, 200*ms), slow(900, 200*ms)), result.Fail, ""},
-		"slower than the pause":    {"p99<100ms", stalledStep(1, pause, nil, slow(1000, 3*time.Second)), result.Fail, ""},
-		"a slow tail of its own":   {"p99<100ms", stalledStep(1, pause, append(taking(900, 20*ms), slow(50, 200*ms)), late(50, pause)), result.Fail, ""},
-		"429s beyond a shard's":    {"", merged(stalledStep(1, pause, quick, late(70, pause)), stalledStep(0, 0, []some{refused(400)})), result.Fail, ""},
+		"429s beyond the pause": {"",
+			stalledStep(1, pause, append(taking(700, 20*ms), refused(200)), refused(50)), result.Fail, ""},
+		"slow before the pause": {"p50<100ms mean<100ms",
+			stalledStep(1, pause, taking(100, 200*ms), slow(900, 200*ms)), result.Fail, ""},
+		"slower than the pause": {"p99<100ms",
+			stalledStep(1, pause, nil, slow(1000, 3*time.Second)), result.Fail, ""},
+		"a slow tail of its own": {"p99<100ms",
+			stalledStep(1, pause, append(taking(900, 20*ms), slow(50, 200*ms)), late(50, pause)), result.Fail, ""},
+		"429s beyond a shard's": {"",
+			merged(stalledStep(1, pause, quick, late(70, pause)), stalledStep(0, 0, []some{refused(400)})), result.Fail, ""},
 		"a harmless hiccup":        {"p99<150ms", stalledStep(3, hiccup, quick, late(15, 40*ms)), result.Pass, ""},
 		"429s from a hiccup":       {"", stalledStep(1, hiccup, quick, refused(3)), result.Invalid, "client_lag"},
 		"a hiccup within the 429s": {"errors<1%", stalledStep(1, hiccup, quick, refused(3)), result.Pass, ""},
-		"lag beyond the hiccups":   {"p99<5s", stalledStep(1, 20*ms, append(taking(900, 20*ms), late(50, 200*ms))), result.Invalid, "client_lag"},
+		"lag beyond the hiccups": {"p99<5s",
+			stalledStep(1, 20*ms, append(taking(900, 20*ms), late(50, 200*ms))), result.Invalid, "client_lag"},
 	} {
 		want := objectives(t, c.slo)
 		got := slo.Judge(c.step, want)
