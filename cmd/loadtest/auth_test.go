@@ -36,7 +36,7 @@ func TestTokensExpireUnnoticed(t *testing.T) {
 	server := sh.emulate(roomyEndpoint + "tokens: {lifetime: 5s, delay: 700ms}")
 	p := sh.start(steadyRun + "9s").untilLoaded(server)
 	server.FailMints(1)
-	p.wait().expect(p.Requests.OK == 450 && p.Latency.Max < 700, "no errors, and no request that waited for a token")
+	p.wait().passes().expect(p.Requests.OK == 450 && p.Latency.Max < 700, "no errors, and no request that waited for a token")
 	mints := server.TokenCounts()
 	p.expect(mints.Scoped >= 3 && mints.MostAtOnce == 1, fmt.Sprintf("several mints, one at a time, not %+v", mints))
 }
@@ -47,7 +47,7 @@ func TestRevokedTokenIsReplacedOnce(t *testing.T) {
 	p := sh.start(steadyRun + "3s").untilLoaded(server)
 	before := server.TokenCounts().Scoped
 	server.RevokeTokens()
-	p.wait().expect(!p.Partial && p.Requests.Failed > 0 && p.Requests.OK > 75 && server.TokenCounts().Scoped == before+1, "one shared refresh")
+	p.wait().expect(p.exit != 0 && !p.Partial && p.Requests.Failed > 0 && p.Requests.OK > 75 && server.TokenCounts().Scoped == before+1, "one shared refresh")
 }
 
 func TestLastingRefusalStopsTheRunAndNamesTheGrant(t *testing.T) {
@@ -86,16 +86,16 @@ func TestOptimizedRouteIsUsedOrNoneIs(t *testing.T) {
 	server := sh.emulate(`{workspace: {schemeless_urls: true}, search_endpoints: [{name: s}], indexes: [{name: a.b.c, endpoint: s}],
 		endpoints: [{name: e, route_optimized: true, concurrency: 64}, {name: plain, concurrency: 64}]}`)
 	const load = " --rate 10 --duration 500ms --warmup 0s --arrivals even --yes"
-	p := sh.loadtest("run --endpoint e --payload input.json" + load).says("optimized: " + server.DataPlaneHost)
-	p = sh.loadtest("run --payload input.json --url " + p.Target.URL + load)
+	p := sh.loadtest("run --endpoint e --payload input.json" + load).passes().says("optimized: " + server.DataPlaneHost)
+	p = sh.loadtest("run --payload input.json --url " + p.Target.URL + load).passes()
 	p.expect(p.Target.Name == "e" && server.Counts("e") == emulator.Counts{Received: 12, OK: 12, DataPlane: 12}, "a pasted URL matched to its endpoint")
-	p = sh.loadtest("run --index a.b.c" + load)
+	p = sh.loadtest("run --index a.b.c" + load).passes()
 	p.expect(p.Target.Route == result.Optimized && server.Counts("a.b.c").DataPlane == 6, "the index's own route")
 
 	sh.usePAT(server)
 	p = sh.loadtest("run --endpoint e --payload input.json"+load).exits(2).says("personal access token", "OAuth")
 	p.expect(server.Counts("e").Received == 12, "no fallback")
-	p = sh.loadtest("run --endpoint plain --payload input.json" + load)
+	p = sh.loadtest("run --endpoint plain --payload input.json" + load).passes()
 	p.expect(p.Requests.OK == 5 && p.Target.Route == result.Workspace, "a token that works on an ordinary endpoint").keeps(server.PAT)
 }
 
@@ -167,7 +167,7 @@ func TestProxyAndPrivateAuthorityServeEveryCall(t *testing.T) {
 	sh.env = append(sh.env, "DATABRICKS_HOST=https://workspace.test", "DATABRICKS_CLIENT_ID=id", "DATABRICKS_CLIENT_SECRET=marker-secret",
 		"HTTPS_PROXY="+strings.Replace(proxy.URL, "//", "//user:marker-password@", 1))
 	sh.loadtest(steadyRun + "200ms").exits(2).says("--ca-cert")
-	p := sh.loadtest(steadyRun + "200ms --ca-cert company.pem")
+	p := sh.loadtest(steadyRun + "200ms --ca-cert company.pem").passes()
 	p.expect(p.Figures != nil && p.Requests.OK == 10 && p.Client.Proxy, "a run through the proxy").keeps("marker-")
 }
 
@@ -180,6 +180,6 @@ func TestRiskyLoadAsksFirst(t *testing.T) {
 	sh.loadtest("run --endpoint busy --rate 5"+load).exits(2).says("last minute", "--yes")
 	p := sh.loadtest("size --endpoint shared --peak-qps 10 --payload input.json --verify").exits(2).says("resize", "--yes")
 	p.expect(server.Counts("shared").Received == 3 && server.Counts("busy").Received == 1, "probes alone")
-	p = sh.loadtest("run --endpoint shared --rate 101 --yes" + load)
+	p = sh.loadtest("run --endpoint shared --rate 101 --yes" + load).passes()
 	p.expect(p.Figures != nil && p.Requests.OK > 0, "load after --yes")
 }

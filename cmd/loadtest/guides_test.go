@@ -32,33 +32,30 @@ func TestGuides(t *testing.T) {
 				t.Fatal("commands found:", commands)
 			}
 			for _, command := range commands {
-				sh.follow(shortened(command))
+				sh.follow(command).exits(0)
 			}
+			if guide != "nightly.md" {
+				return
+			}
+			sh.emulate("endpoints: [{name: ranker, route_optimized: true, concurrency: 64, service: {mean: 70ms}}]")
+			slower := strings.Replace(commands[2], "tuesday", "wednesday", 1)
+			sh.follow(slower).exits(1).finds("regression")
 		})
 	}
 }
 
-func shortened(command string) string {
+// follow runs a line of a guide with its load cut short. Only a run whose client was late is repeated.
+func (sh *shell) follow(command string) *process {
+	sh.Helper()
+	var flags string
 	switch {
 	case strings.HasPrefix(command, "loadtest run"):
-		return command + " --duration 3s --warmup 0s --yes --margin 1000%"
+		// The emulator shares the machine with other tests, which can add a few ms to its 23.
+		flags = "--duration 3s --warmup 0s --margin 50% --yes --json"
 	case strings.HasPrefix(command, "loadtest size") && !strings.Contains(command, "--from"):
-		return command + " --budget 10s --yes"
+		flags = "--budget 10s --yes --json"
 	}
-	return command
-}
-
-// follow runs a line of a guide, which must pass unless the machine is too busy for a verdict.
-func (sh *shell) follow(command string) {
-	sh.Helper()
-	for try := 1; ; try++ {
-		p := sh.startCommand("sh", "-c", command).wait()
-		if p.exit == 0 {
-			return
-		}
-		p.expect(p.exit != 2 && try < 8, "a pass")
-		if out := regexp.MustCompile(`--out (\S+)`).FindStringSubmatch(command); out != nil {
-			_ = os.RemoveAll(sh.path(out[1]))
-		}
-	}
+	return sh.untilValid(func() *process {
+		return sh.startCommand("sh", append([]string{"-c", command + ` "$@"`, "sh"}, strings.Fields(flags)...)...).wait()
+	})
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"flag"
+	"fmt"
 	"io"
 	"io/fs"
 	"net/http"
@@ -172,15 +173,32 @@ func (sh *shell) loadtest(line string, more ...string) *process {
 // valid repeats a run that the test machine was too busy to send on time, as a user would.
 func (sh *shell) valid(line string) *process {
 	sh.Helper()
+	return sh.untilValid(func() *process { return sh.loadtest(line) })
+}
+
+func (sh *shell) untilValid(run func() *process) *process {
+	sh.Helper()
 	for try := 1; ; try++ {
-		p := sh.loadtest(line)
-		if try == 8 || p.exit != 3 || !slices.ContainsFunc([]string{"client", "client_lag", "client_limited", "client_unsent", "client_starved"}, p.has) {
+		p := run()
+		if try == 8 || !p.machineWasBusy() {
 			return p
 		}
 		if p.Folder != "" {
 			_ = os.RemoveAll(sh.path(p.Folder))
 		}
 	}
+}
+
+// machineWasBusy reports whether the run is invalid, and says that its client ran late.
+func (p *process) machineWasBusy() bool {
+	late := []string{"client", "client_lag", "client_limited", "client_paused", "client_unsent"}
+	return p.exit == 3 && slices.ContainsFunc(late, p.has)
+}
+
+// passes is for a run that cannot be repeated, and so lets the machine be too busy for a verdict.
+func (p *process) passes() *process {
+	p.Helper()
+	return p.expect(p.exit == 0 || p.machineWasBusy(), "a pass")
 }
 
 func (p *process) wait() *process {
@@ -214,9 +232,9 @@ func (p *process) expect(holds bool, what string) *process {
 	return p
 }
 
-func (p *process) exits(codes ...int) *process {
+func (p *process) exits(code int) *process {
 	p.Helper()
-	return p.expect(slices.Contains(codes, p.exit), "another exit code")
+	return p.expect(p.exit == code, fmt.Sprint("exit ", code))
 }
 
 func (p *process) says(words ...string) *process {

@@ -36,7 +36,7 @@ func TestVegetaAgreesAtALightLoad(t *testing.T) {
 		}
 		answerAfter(50*ms, w)
 	})
-	ours := sh.loadtest(m.run("--rate 50 --duration 4s"))
+	ours := sh.loadtest(m.run("--rate 50 --duration 4s")).exits(1)
 
 	m.received.Store(1)
 	var theirs vegeta.Metrics

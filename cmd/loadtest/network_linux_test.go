@@ -58,9 +58,9 @@ func TestNoProxyExemptsTheTarget(t *testing.T) {
 	proxy := sh.mock(taking(0))
 
 	sh.env = append(sh.env, "HTTP_PROXY="+proxy.URL)
-	p := sh.loadtest(target.run("--rate 10 --duration 1s"))
+	p := sh.loadtest(target.run("--rate 10 --duration 1s")).passes()
 	p.expect(p.Client.Proxy && proxy.received.Load() == 11, "a run through the proxy")
 	sh.env = append(sh.env, "NO_PROXY=192.0.2.0/24")
-	p = sh.loadtest(target.run("--rate 10 --duration 1s"))
+	p = sh.loadtest(target.run("--rate 10 --duration 1s")).passes()
 	p.expect(!p.Client.Proxy && p.Requests.OK == 10 && proxy.received.Load() == 11, "a run past the proxy")
 }

@@ -58,20 +58,19 @@ func TestShortfallAfterASlowdownCannotPass(t *testing.T) {
 	p.expect(p.Requests.Scheduled == 200 && p.Requests.Unsent > 0 && p.Requests.Sent == m.received.Load()-1, "the shortfall counted")
 }
 
-// Four slots of 100 ms with no queue refuse 9.5% of 20 random arrivals a second (Erlang B), and no even ones.
+// Four slots of 500 ms with no queue refuse 9.5% of 4 random arrivals a second (Erlang B), and no even ones.
+// They are slow so that no stall of the emulator can bunch the even ones. The seed's 26 arrivals lose 6.
 func TestPacingMakesNoBurstsOfItsOwn(t *testing.T) {
-	sh := newShell(t)
-	sh.emulate("endpoints: [{name: e, route_optimized: true, concurrency: 4, service: {mean: 100ms}}]")
-	const line = "run --endpoint e --payload input.json --rate 20 --seed 1 --duration 4s --warmup 0s --slo errors<50% --yes --arrivals "
-	// A stall of the emulator bunches arrivals too, so the best of a few runs is the client's own doing.
-	best := 1.0
-	for try := 0; try < 5 && best > 0; try++ {
-		p := sh.loadtest(line + "even")
-		p.expect(p.Plan.Arrivals == result.Even, "the mode named")
-		best = min(best, p.Requests.ThrottledShare())
+	t.Parallel()
+	for arrivals, exit := range map[result.Arrivals]int{result.Even: 0, result.Poisson: 1} {
+		t.Run(string(arrivals), func(t *testing.T) {
+			sh := newShell(t)
+			sh.emulate("endpoints: [{name: e, route_optimized: true, concurrency: 4, service: {mean: 500ms}}]")
+			const line = "run --endpoint e --payload input.json --rate 4 --seed 4 --duration 6s --warmup 0s --yes"
+			p := sh.valid(line + " --arrivals " + string(arrivals)).exits(exit)
+			p.expect(p.Plan.Arrivals == arrivals && p.Requests.Failed == 0, "429s from random arrivals alone")
+		})
 	}
-	p := sh.loadtest(line + "poisson")
-	p.expect(best == 0 && p.Requests.ThrottledShare() > 0.02, "429s from random arrivals alone")
 }
 
 func TestColdStartAndWarmUpStayOutOfTheResult(t *testing.T) {
@@ -86,7 +85,7 @@ func TestColdStartAndWarmUpStayOutOfTheResult(t *testing.T) {
 			answerAfter(20*ms, w)
 		}
 	})
-	p := sh.loadtest(m.run("--rate 50 --duration 1s --warmup 2s"))
+	p := sh.loadtest(m.run("--rate 50 --duration 1s --warmup 2s")).passes()
 	p.expect(p.Probe.ColdStart >= 4*time.Second && p.Requests.OK == 50 && p.Latency.Max < 1000, "a steady result")
 	p.expect(p.Steps[0].Purpose == result.Warmup && p.Steps[0].Latency.Max >= 1000, "the warm-up kept apart")
 }
@@ -143,24 +142,20 @@ func TestUniqueErrorsAreGroupedByClass(t *testing.T) {
 func TestServerThatClosesEachConnectionShowsItsDials(t *testing.T) {
 	sh := newShell(t)
 	m := sh.mock(func(_ int64, w http.ResponseWriter, _ *http.Request) { w.Header().Set("Connection", "close") })
-	p := sh.loadtest(m.run("--rate 100 --duration 1s --max-in-flight 16"))
+	p := sh.loadtest(m.run("--rate 100 --duration 1s --max-in-flight 16")).passes()
 	p.expect(p.Requests.OK == 100 && p.DialsPerSecond >= 80, "a new connection for each request").finds("reconnects")
 }
 
 func TestSpikeIsReportedByStageWithItsRecovery(t *testing.T) {
 	sh := newShell(t)
 	// It serves 80 a second, so the spike leaves a full queue of 120 that takes 2 s to clear beside the 20 a second.
-	sh.emulate("endpoints: [{name: e, route_optimized: true, concurrency: 4, service: {mean: 50ms}, queue: {depth: 120}}]")
-	// A stall of a busy machine looks like a late recovery, so the run may be repeated.
-	for try := 1; ; try++ {
-		p := sh.loadtest("run --endpoint e --payload input.json --shape 20:2s,300:1s,20:6s --warmup 0s --arrivals even --yes").exits(1)
-		p.expect(len(p.Steps) == 3 && p.Steps[1].Requests.Scheduled == 300 && len(p.Spikes) == 1, "three stages and a spike")
-		spike := p.Spikes[0]
-		if spike.Recovered && math.Abs(spike.RecoverySeconds-2) <= 1 && spike.Throttled == p.Requests.Throttled && spike.Throttled > 40 {
-			return
-		}
-		p.expect(try < 4, "a recovery in about 2 s")
-	}
+	sh.emulate("endpoints: [{name: e, route_optimized: true, concurrency: 16, service: {mean: 200ms}, queue: {depth: 120}}]")
+	const shape = "--shape 20:2s,300:1s,20:6s"
+	p := sh.valid("run --endpoint e --payload input.json --warmup 0s --arrivals even --yes " + shape).exits(1)
+	p.expect(len(p.Steps) == 3 && p.Steps[1].Requests.Scheduled == 300 && len(p.Spikes) == 1, "three stages and a spike")
+	spike := p.Spikes[0]
+	p.expect(spike.Recovered && math.Abs(spike.RecoverySeconds-2) <= 1, "a recovery in about 2 s")
+	p.expect(spike.Throttled == p.Requests.Throttled && spike.Throttled > 40, "the 429s put down to the spike")
 }
 
 func TestShardsAddUpToTheSchedule(t *testing.T) {
@@ -168,9 +163,9 @@ func TestShardsAddUpToTheSchedule(t *testing.T) {
 	m := sh.mock(taking(150 * ms))
 	line := m.run("--rate 101 --duration 1s --start-at " + time.Now().Add(4*time.Second).Format(time.RFC3339Nano))
 	first, second := sh.start(line+" --shard 0/2 --out a"), sh.start(line+" --shard 1/2 --out b")
-	first.wait().expect(first.Requests.Scheduled == 51, "the odd one out")
-	second.wait().finds("one_shard")
-	p := sh.loadtest("merge a b --out whole")
+	first.wait().passes().expect(first.Requests.Scheduled == 51, "the odd one out")
+	second.wait().passes().finds("one_shard")
+	p := sh.loadtest("merge a b --out whole").passes()
 	p.expect(p.Requests.Scheduled == 101 && p.OfferedQPS == 101 && p.Requests.Sent == m.received.Load()-2, "the whole schedule")
 	sh.loadtest("merge a a").exits(2)
 	sh.loadtest("merge a").exits(3).finds("missing_shard")

@@ -55,7 +55,7 @@ func TestNightlyRunWakesItsEndpointAndWaitsOutAnUpdate(t *testing.T) {
 		{name: changing, route_optimized: true, concurrency: 64, updating: 6s}]`)
 	p := sh.loadtest(strings.Replace(steadyRun, "--endpoint e", "--endpoint changing", 1) + "1s")
 	p.expect(p.Probe.UpdateWait > 0 && p.Target.Endpoint.ConfigVersion == 2, "a test of the new configuration")
-	p = sh.loadtest(steadyRun + "1s")
+	p = sh.loadtest(steadyRun + "1s").passes()
 	p.expect(p.Probe.ColdStart >= 2*time.Second && p.Latency.Max < 2000, "the cold start reported apart")
 }
 
@@ -77,7 +77,7 @@ func TestBrokenStreamsFailDespiteTheir200(t *testing.T) {
 func TestModelThatRefusesStreamOptionsIsStillMeasured(t *testing.T) {
 	sh := newShell(t)
 	sh.emulate("endpoints: [{name: e, kind: pay_per_token, model: {no_stream_options: true}}]")
-	p := sh.loadtest("run --endpoint e --payload prompts.txt --rate 5 --duration 1s --warmup 0s --arrivals even").finds("no_stream_options")
+	p := sh.loadtest("run --endpoint e --payload prompts.txt --rate 5 --duration 1s --warmup 0s --arrivals even").passes().finds("no_stream_options")
 	p.expect(p.Requests.OK == 5 && p.Tokens.Output > 0, "five replies with their tokens")
 }
 

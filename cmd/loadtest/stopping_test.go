@@ -73,6 +73,14 @@ func TestFullDiskStopsTheRunAndKeepsItsResult(t *testing.T) {
 	sh.loadtest("report saved").exits(3).finds("partial")
 }
 
+func TestRawExportThatIsCutShortVoidsTheRun(t *testing.T) {
+	sh := newShell(t)
+	m := sh.mock(taking(0))
+	p := sh.limited("-f 32", m.run("--rate 1000 --duration 1s --raw raw.bin --out saved")).exits(3).finds("raw_export")
+	p.expect(!p.Partial && p.Requests.Scheduled == 1000, "the whole load all the same")
+	sh.loadtest("report saved").exits(3).finds("raw_export")
+}
+
 func TestServerThatGoesAwayFailsTheRun(t *testing.T) {
 	sh := newShell(t)
 	m := sh.mock(taking(0))
@@ -101,7 +109,7 @@ func TestTokenEndpointThatComesBackGoesUnnoticed(t *testing.T) {
 	before := server.TokenCounts()
 	p.until("two refused renewals", func() bool { return server.TokenCounts().Requests >= before.Requests+2 })
 	server.FailMints(0)
-	p.wait().expect(!p.Partial && p.Requests.OK == 450 && server.TokenCounts().Scoped > before.Scoped, "no errors, and a new token")
+	p.wait().passes().expect(!p.Partial && p.Requests.OK == 450 && server.TokenCounts().Scoped > before.Scoped, "no errors, and a new token")
 }
 
 func TestDamagedRunIsNamedAndNeverOverwritten(t *testing.T) {

@@ -241,7 +241,9 @@ func TestJobOnSpark(t *testing.T) {
 func (w *jobWorkspace) wholeRun(o jobOutcome, folder string) *result.Run {
 	w.Helper()
 	run, err := result.Open(folder)
-	if err != nil || run.Partial || len(run.Shards) != 2 || o.exit != exitPass && o.exit != exitInvalid {
+	busy := o.exit == exitInvalid &&
+		slices.ContainsFunc(o.Findings, func(f result.Finding) bool { return strings.HasPrefix(f.Code, "client") })
+	if err != nil || run.Partial || len(run.Shards) != 2 || o.exit != exitPass && !busy {
 		w.Fatalf("%v; exit %d:\n%.5000s", err, o.exit, o.said)
 	}
 	for _, shard := range run.Shards {

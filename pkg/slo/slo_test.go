@@ -81,6 +81,7 @@ func TestVerdicts(t *testing.T) {
 			some{n: 50, lag: time.Second, firstToken: 1300 * ms, service: 3 * time.Second}), result.Invalid, "client_lag"},
 		"a few unsent":         {"p99<150ms", stepOf(quick(999), unsent(1, attack.CauseBehind)), result.Pass, ""},
 		"unsent":               {"", stepOf(quick(998), unsent(2, attack.CauseInFlight)), result.Invalid, "client_in_flight"},
+		"fell behind":          {"", stepOf(quick(998), unsent(2, attack.CauseBehind)), result.Invalid, "client_unsent"},
 		"one descriptor short": {"", stepOf(quick(9999), unsent(1, attack.CauseDescriptors)), result.Invalid, "client_descriptors"},
 		"one port short":       {"", stepOf(quick(9999), unsent(1, attack.CausePorts)), result.Invalid, "client_ports"},
 		"no hits":              {"", stepOf(some{n: 50, cause: result.CauseEmptyResult}), result.Fail, "empty_results"},
