@@ -89,8 +89,8 @@ func (j *runJob) readPlan() (result.Plan, error) {
 	if warmup := plan.Loads[0]; j.warmup > 0 && (warmup.Rate > 0 || warmup.Concurrency > 0) {
 		warmup.Purpose, warmup.Name, warmup.EndRate, warmup.Duration = result.Warmup, "", warmup.Rate, j.warmup
 		plan.Loads = slices.Insert(plan.Loads, 0, warmup)
-	} else if j.warmup > 0 && j.typed("warmup") {
-		return plan, j.refuse("to a shape that starts from 0", "warmup")
+	} else if err := j.refuseBeside("shape", "to a shape that starts from 0", "warmup"); err != nil && j.warmup > 0 {
+		return plan, err
 	}
 	return plan, j.checkRate(peakRate(plan.Loads))
 }

@@ -18,7 +18,7 @@ import (
 // modelFile marks the folder of an MLflow model, and says where its examples are.
 const modelFile = "MLmodel"
 
-// examples are the names of a model's saved input: bare, and since MLflow 2.16 also as a whole request.
+// examples are the names of a model's saved input: bare, and in newer versions also as a whole request.
 type examples struct {
 	Bare    string `yaml:"artifact_path"`
 	Request string `yaml:"serving_input_path"`

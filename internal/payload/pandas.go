@@ -2,6 +2,8 @@ package payload
 
 import (
 	"errors"
+	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -50,7 +52,7 @@ func (s *source) findFrame(file string, fields object) (*frame, error) {
 	case s.example || s.verbatim() && !s.servesMLflow() || isEnvelope(fields):
 		return nil, nil
 	case fields.get("schema").Get("fields").IsArray() && fields.get("data").IsArray():
-		return tableFrame(fields), nil
+		return tableFrame(fields)
 	// For a model, the split orient is already the body of a request.
 	case isBareSplit(fields) && fields.has("columns") && !fields.has("params") &&
 		(s.takesOneValue() || s.Replay != "" || len(s.types) > 0):
@@ -187,7 +189,7 @@ func splitFrame(fields object) *frame {
 var unnamedIndex = regexp.MustCompile(`^(index|level_\d+)$`)
 
 // tableFrame reads a Table Schema with its data. An index that has a name is a column, as it is in pandas' CSV.
-func tableFrame(fields object) *frame {
+func tableFrame(fields object) (*frame, error) {
 	schema, f := fields.get("schema"), &frame{orient: "table"}
 	columns := schema.Get("fields").Array()
 	keys := schema.Get("primaryKey").Array()
@@ -202,13 +204,18 @@ func tableFrame(fields object) *frame {
 		values, cells := row.Map(), make([]string, len(columns))
 		for i, c := range columns {
 			value := values[c.Get("name").String()]
+			delete(values, c.Get("name").String())
 			if cells[i] = value.Raw; !value.Exists() {
 				cells[i] = "null"
 			} else if at, isTime := parseISO(value.Str); isTime && c.Get("type").Str == "datetime" {
 				cells[i] = string(appendTime(nil, at))
 			}
 		}
+		if len(values) > 0 {
+			return nil, fmt.Errorf("row %d has %s, which the schema lacks; save the table again",
+				len(f.rows)+1, listed(slices.Sorted(maps.Keys(values))))
+		}
 		f.rows = append(f.rows, cells)
 	}
-	return f
+	return f, nil
 }

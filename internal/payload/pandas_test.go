@@ -44,6 +44,7 @@ func TestPandasOrients(t *testing.T) {
 		{name: "all numbers", file: "a.json", text: numbers, refusal: "pandas-columns or pandas-index"},
 		{name: "a pair", file: "a.json", text: nested, refusal: "if it is one row"},
 		{name: "ragged", file: "a.json", text: `{"0":{"a":1},"1":{"b":1}}`, refusal: `"1" has other keys than "0"`},
+		{name: "beyond the schema", file: "a.json", text: `{"schema":{"fields":[{"name":"a"}]},"data":[{"a":1,"b":2}]}`, refusal: "row 1 has b"},
 		{name: "stated wrongly", file: "a.json", text: `[1]`, options: Options{Format: "pandas-index"}, refusal: "leave out --payload-format"},
 	})
 }
