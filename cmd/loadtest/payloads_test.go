@@ -10,8 +10,8 @@ import (
 func TestFilesAreSentInTheirShares(t *testing.T) {
 	sh := newShell(t)
 	m := sh.mock(taking(100 * ms))
-	p := sh.valid("run --url " + m.URL + " --payload candidates.csv:3 --payload requests.jsonl --drop-columns clicked " +
-		"--rows 1:1,24:2 --rate 100 --duration 1s --warmup 0s --arrivals even").exits(0)
+	p := sh.valid("run --url " + m.URL + " --payload candidates.csv:3 --payload requests.jsonl " +
+		"--drop-columns clicked --rows 1:1,24:2 --rate 100 --duration 1s --warmup 0s --arrivals even").exits(0)
 	sent := map[string]int64{}
 	for _, file := range p.ByFile {
 		sent[file.Name] = file.Requests.OK

@@ -29,7 +29,9 @@ func openCheck(t *testing.T, args ...string) (*session, *emulator.Server) {
 	if err := flags.Parse(args); err != nil {
 		t.Fatal(err)
 	}
-	j.target.Principal = &auth.Principal{Host: server.Host, ClientID: server.ClientID, ClientSecret: server.ClientSecret}
+	j.target.Principal = &auth.Principal{
+		Host: server.Host, ClientID: server.ClientID, ClientSecret: server.ClientSecret,
+	}
 	j.caCert, j.payload.FS = caFile, payloads.FS
 	a := &app{stdout: io.Discard, stderr: io.Discard, secrets: new(auth.Secrets)}
 	s, err := a.open(t.Context(), &j.options, result.CommandCheck, result.Plan{})

@@ -62,10 +62,10 @@ func (files jobFiles) add(argument string) (string, error) {
 	if argument == "-" {
 		return "", errors.New("a Job cannot read stdin; save it in a file")
 	}
-	local, weight := argument, ""
+	local, weight := payload.ModelFolder(argument), ""
 	info, err := os.Stat(local)
 	if colon := strings.LastIndexByte(argument, ':'); err != nil && colon > 1 {
-		local, weight = argument[:colon], argument[colon:]
+		local, weight = payload.ModelFolder(argument[:colon]), argument[colon:]
 		info, err = os.Stat(local)
 	}
 	switch {

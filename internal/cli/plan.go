@@ -209,7 +209,7 @@ func parsePlan(text []byte) ([]planEntry, error) {
 		key := pair.Key.GetToken()
 		e := planEntry{key: key.Value, line: key.Position.Line}
 		if i := slices.IndexFunc(entries, func(other planEntry) bool { return other.key == e.key }); i >= 0 {
-			return nil, fmt.Errorf("line %d: %s is in line %d too; give a key once, with a list if it takes several values",
+			return nil, fmt.Errorf("line %d: %s is in line %d too; give a key once, with a list for several values",
 				e.line, e.key, entries[i].line)
 		}
 		nodes := []ast.Node{pair.Value}

@@ -67,7 +67,8 @@ func TestRepeatedPlanKeys(t *testing.T) {
 	for _, text := range []string{
 		"rate: 1\nrate: 2", "rate: 1\n'rate': 1", "{rate: 1,\n rate: 2}", "{\"rate\": 1,\n\"rate\": 2}",
 	} {
-		if _, err := parsePlan([]byte(text)); err == nil || !strings.Contains(err.Error(), "line 2: rate is in line 1 too") {
+		_, err := parsePlan([]byte(text))
+		if err == nil || !strings.Contains(err.Error(), "line 2: rate is in line 1 too") {
 			t.Errorf("%q gave %v", text, err)
 		}
 	}

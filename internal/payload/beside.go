@@ -19,8 +19,8 @@ var (
 		"debug_level",
 	}, queryLists...)
 	generationSettings = []string{
-		"max_tokens", "max_completion_tokens", "max_output_tokens", "temperature", "top_p", "top_k", "n", "stop", "seed",
-		"stream", "stream_options", "model", "system", "system_prompt", "tools", "tool_choice", "response_format",
+		"max_tokens", "max_completion_tokens", "max_output_tokens", "temperature", "top_p", "top_k", "n", "stop",
+		"seed", "stream", "stream_options", "model", "system", "system_prompt", "tools", "tool_choice", "response_format",
 		"reasoning_effort", "frequency_penalty", "presence_penalty", "logprobs", "top_logprobs",
 	}
 	embeddingSettings = []string{"instruction", "dimensions", "encoding_format", "model"}

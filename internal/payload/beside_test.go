@@ -55,16 +55,18 @@ func TestSettingsBesideAQueryInEveryFormat(t *testing.T) {
 		"no extension": table,
 		"api.csv":      strings.Replace(table, "query", "query_text", 1),
 		"excel.csv": "Query;Filters;Num Results;Score Threshold;Reranker;novel\n" +
-			`boots;"{""kind"":""a""}";200;0,5;NA;NA` + "\n" + `tent;"{""price"":5}";NA;NA;"{""model"":""m""}";true` + "\n",
+			`boots;"{""kind"":""a""}";200;0,5;NA;NA` + "\n" +
+			`tent;"{""price"":5}";NA;NA;"{""model"":""m""}";true` + "\n",
 		"q.parquet": parquetText(t, row{"boots", filters{Kind: new("a")}, new(200.0), new(0.5), nil, nil},
 			row{"tent", filters{Price: new(int32(5))}, nil, nil, new(`{"model":"m"}`), new(true)}),
 		"pandas.json": `{"query":{"0":"boots","1":"tent"},"filters":{"0":{"kind":"a"},"1":{"price":5}},` +
 			`"num_results":{"0":200.0,"1":null},"score_threshold":{"0":0.5,"1":null},` +
 			`"reranker":{"0":null,"1":{"model":"m"}},"novel":{"0":null,"1":true}}`,
 	},
-		`{"query_text":"boots","columns":["id"],"filters_json":"{\"kind\":\"a\"}","num_results":200,"score_threshold":0.5}`,
-		`{"query_text":"tent","columns":["id"],"filters_json":"{\"price\":5}","reranker":{"model":"m"},"debug_level":1,`+
-			`"novel":true}`)
+		`{"query_text":"boots","columns":["id"],"filters_json":"{\"kind\":\"a\"}",`+
+			`"num_results":200,"score_threshold":0.5}`,
+		`{"query_text":"tent","columns":["id"],"filters_json":"{\"price\":5}","reranker":{"model":"m"},`+
+			`"debug_level":1,"novel":true}`)
 }
 
 func TestSettingsBesideAPromptInEveryFormat(t *testing.T) {
@@ -77,7 +79,8 @@ func TestSettingsBesideAPromptInEveryFormat(t *testing.T) {
 		Novel  string   `parquet:"novel"`
 	}
 	sameRequests(t, Options{Target: chat, Stream: new(false)}, map[string]string{
-		"p.jsonl":   `{"prompt":"hi","max_tokens":2000,"stop":["x"],"reasoning_effort":"none","system":"s","novel":"[INST]"}`,
+		"p.jsonl": `{"prompt":"hi","max_tokens":2000,"stop":["x"],"reasoning_effort":"none",` +
+			`"system":"s","novel":"[INST]"}`,
 		"p.csv":     "prompt,Max Tokens,stop,reasoning_effort,system,novel\n" + `hi,2000,"[""x""]",none,s,[INST]`,
 		"p.parquet": parquetText(t, row{"hi", 2000, []string{"x"}, "none", "s", "[INST]"}),
 		"split.json": `{"columns":["prompt","max_tokens","stop","reasoning_effort","system","novel"],` +
@@ -90,45 +93,62 @@ func TestEveryFieldIsSentOrNamed(t *testing.T) {
 	const picture = `[{"role":"user","content":[{"type":"image_url","image_url":{"url":"data:,"}}]}]`
 	index, embeddings := Options{Target: managed}, Options{Target: tokenTarget(result.Embeddings)}
 	with := func(o Options, change func(*Options)) Options { change(&o); return o }
-	keywords := result.Target{Kind: result.SearchIndex, Index: &result.Index{PrimaryKey: "id", FullText: true, Embedder: "e"}}
+	keywords := result.Target{Kind: result.SearchIndex, Index: &result.Index{PrimaryKey: "id", FullText: true}}
+	keywords.Index.Embedder = "gte"
 	runCases(t, []fileCase{
 		{name: "ids and answers", file: "q.csv", text: "id,query,answer,embedding\n1,a,b,[1]\n", options: index,
-			bodies: one(`{"query_text":"a","columns":["id"]}`), finding: "not sent with the query or prompt: id, answer, embedding;"},
+			bodies:  one(`{"query_text":"a","columns":["id"]}`),
+			finding: "not sent with the query or prompt: id, answer, embedding;"},
 		{name: "ids in JSON", file: "q.jsonl", text: `{"id":1,"query":"a"}`, options: index,
-			bodies: one(`{"query_text":"a","columns":["id"]}`), finding: "payload_skipped: q.jsonl: not sent with the query or prompt: id;"},
-		{name: "asked for", file: "q.csv", text: "label,query,x\nl,a,1\n", bodies: one(`{"query_text":"a","label":"l","columns":["id"]}`),
+			bodies:  one(`{"query_text":"a","columns":["id"]}`),
+			finding: "payload_skipped: q.jsonl: not sent with the query or prompt: id;"},
+		{name: "asked for", file: "q.csv", text: "label,query,x\nl,a,1\n",
+			bodies:  one(`{"query_text":"a","label":"l","columns":["id"]}`),
 			options: with(index, func(o *Options) { o.Columns, o.QueryColumn = []string{"label"}, "query" })},
 		{name: "dropped", file: "q.jsonl", text: `{"query_text":"a","x":1}` + "\n" + `{"query":"b"}`,
 			options: with(index, func(o *Options) { o.DropColumns = []string{"x"} }),
 			bodies:  []string{`{"query_text":"a","columns":["id"]}`, `{"query_text":"b","columns":["id"]}`}},
 		{name: "a list in a cell", file: "q.csv", text: "query,columns\na,\"id, title\"\n", options: index,
 			bodies: one(`{"query_text":"a","columns":["id","title"]}`)},
-		{name: "hybrid in one row", file: "q.csv", text: "text,vector,query_type\na,\"[1,2]\",HYBRID\n", options: Options{Target: selfManaged},
-			bodies: one(`{"query_vector":[1,2],"query_text":"a","query_type":"HYBRID","columns":["id"]}`)},
-		{name: "a query's own type", file: "q.json", text: `{"query_text":"a","query_type":"ANN"}`, options: Options{Target: keywords},
-			bodies: one(`{"query_text":"a","query_type":"ANN","columns":["id"]}`)},
+		{name: "hybrid in one row", file: "q.csv", text: "text,vector,query_type\na,\"[1,2]\",HYBRID\n",
+			options: Options{Target: selfManaged},
+			bodies:  one(`{"query_vector":[1,2],"query_text":"a","query_type":"HYBRID","columns":["id"]}`)},
+		{name: "a query's own type", file: "q.json", text: `{"query_text":"a","query_type":"ANN"}`,
+			options: Options{Target: keywords},
+			bodies:  one(`{"query_text":"a","query_type":"ANN","columns":["id"]}`)},
 		{name: "embeddings", file: "e.csv", text: "instruction,input,dimensions\ni,a,8\ni,b,8\nj,c,8\nj,d,8\n",
 			options: with(embeddings, func(o *Options) { o.Rows = "2" }),
-			bodies:  []string{`{"input":["a","b"],"instruction":"i","dimensions":8}`, `{"input":["c","d"],"instruction":"j","dimensions":8}`}},
+			bodies: []string{`{"input":["a","b"],"instruction":"i","dimensions":8}`,
+				`{"input":["c","d"],"instruction":"j","dimensions":8}`}},
 		{name: "embeddings regrouped", file: "e.json", text: `{"input":["a","b"],"model":"m","dimensions":8}`,
 			options: with(embeddings, func(o *Options) { o.Rows = "1" }),
 			bodies:  []string{`{"input":["a"],"dimensions":8}`, `{"input":["b"],"dimensions":8}`}},
-		{name: "a picture", file: "p.json", text: `{"conversations":` + picture + `}`, options: Options{Target: chat, Stream: new(false)},
-			bodies: one(`{"messages":` + picture + `,"max_tokens":256,"stream":false}`)},
-		{name: "turns for completions", file: "p.json", text: `[{"role":"system","content":"s"},{"role":"user","content":"u"}]`,
+		{name: "a picture", file: "p.json", text: `{"conversations":` + picture + `}`,
+			options: Options{Target: chat, Stream: new(false)},
+			bodies:  one(`{"messages":` + picture + `,"max_tokens":256,"stream":false}`)},
+		{name: "turns for completions", file: "p.json",
+			text:    `[{"role":"system","content":"s"},{"role":"user","content":"u"}]`,
 			options: Options{Target: tokenTarget(result.Completions), Stream: new(false)},
 			bodies:  one(`{"prompt":"s\n\nu","max_tokens":256,"stream":false}`)},
-		{name: "a model's params", file: "a.csv", text: "t,params,x\na,\"{\"\"k\"\":1}\",2\n", options: Options{QueryColumn: "t"},
-			bodies: one(`{"inputs":["a"],"params":{"k":1}}`), finding: "not sent with the query or prompt: x;"},
+		{name: "a model's params", file: "a.csv", text: "t,params,x\na,\"{\"\"k\"\":1}\",2\n",
+			options: Options{QueryColumn: "t"},
+			bodies:  one(`{"inputs":["a"],"params":{"k":1}}`), finding: "not sent with the query or prompt: x;"},
 
-		{name: "Python's quotes", file: "q.csv", text: "query,filters\na,{'k': 1}\n", options: index, refusal: `line 2: the column "filters" is not valid JSON`},
-		{name: "a word among numbers", file: "q.csv", text: "query,score_threshold\na,0.5\nb,0.1\nc,low\n", options: index, refusal: `"low" is not a number`},
-		{name: "two filters", file: "q.json", text: `{"query":"a","filters":{"k":1},"filter_string":"k=2"}`, options: index, refusal: "more than one of filters"},
-		{name: "a field twice", file: "q.json", text: `{"query_text":"a","num_results":1,"num_results":2}`, options: index, refusal: "there twice"},
-		{name: "two spellings", file: "p.csv", text: "prompt,max_tokens,Max Tokens\na,1,2\n", options: Options{Target: chat}, refusal: "there twice"},
+		{name: "Python's quotes", file: "q.csv", text: "query,filters\na,{'k': 1}\n", options: index,
+			refusal: `line 2: the column "filters" is not valid JSON`},
+		{name: "a word among numbers", file: "q.csv", text: "query,score_threshold\na,0.5\nb,0.1\nc,low\n",
+			options: index, refusal: `"low" is not a number`},
+		{name: "two filters", file: "q.json", text: `{"query":"a","filters":{"k":1},"filter_string":"k=2"}`,
+			options: index, refusal: "more than one of filters"},
+		{name: "a field twice", file: "q.json", text: `{"query_text":"a","num_results":1,"num_results":2}`,
+			options: index, refusal: "there twice"},
+		{name: "two spellings", file: "p.csv", text: "prompt,max_tokens,Max Tokens\na,1,2\n",
+			options: Options{Target: chat}, refusal: "there twice"},
 		{name: "only a setting", file: "q.json", text: `{"num_results":1}`, options: index, refusal: "--query-column"},
-		{name: "two texts", file: "q.csv", text: "a,b\nx,y\n", options: Options{Target: managed, QueryColumn: "a,b"}, refusal: "one text and one vector"},
-		{name: "two prompts", file: "q.csv", text: "a,b\nx,y\n", options: Options{Target: chat, QueryColumn: "a,b"}, refusal: "two names"},
+		{name: "two texts", file: "q.csv", text: "a,b\nx,y\n", options: Options{Target: managed, QueryColumn: "a,b"},
+			refusal: "one text and one vector"},
+		{name: "two prompts", file: "q.csv", text: "a,b\nx,y\n", options: Options{Target: chat, QueryColumn: "a,b"},
+			refusal: "two names"},
 	})
 }
 

@@ -35,7 +35,8 @@ func (s *source) readJSON(p *part, r *bufio.Reader) error {
 	values := &splitter{settings: s.settings, in: r, at: place{p, 1}}
 	for first := true; ; first = false {
 		at, text, err := values.next()
-		if _, tooLong := errors.AsType[*tooLongError](err); tooLong && first && text[0] == '[' && s.format != rawFormat {
+		_, tooLong := errors.AsType[*tooLongError](err)
+		if tooLong && first && text[0] == '[' && s.format != rawFormat {
 			s.piecemeal = true
 			rest := bufio.NewReaderSize(io.MultiReader(bytes.NewReader(text[1:]), r), headSize)
 			values = &splitter{settings: s.settings, in: rest, at: at, inArray: true}

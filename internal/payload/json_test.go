@@ -57,9 +57,12 @@ func TestLongLines(t *testing.T) {
 		t.Error("a 15 MB line was changed")
 	}
 	runCases(t, []fileCase{
-		{name: "JSON", file: "a.jsonl", text: line(1) + "\n" + line(defaultMaxBytes), refusal: "line 2: the record is over the limit of 16 MB"},
-		{name: "open quote", file: "a.csv", text: "a,b\n1,2\n3,\"" + strings.Repeat("x\n", defaultMaxBytes), refusal: "line 3: the record is over"},
-		{name: "prompt", file: "a.txt", text: strings.Repeat("x", 4*mebibyte), options: Options{Target: chat, Limit: Limit{Bytes: 4 * mebibyte}}, refusal: "limit of 4 MB"},
+		{name: "JSON", file: "a.jsonl", text: line(1) + "\n" + line(defaultMaxBytes),
+			refusal: "line 2: the record is over the limit of 16 MB"},
+		{name: "open quote", file: "a.csv", text: "a,b\n1,2\n3,\"" + strings.Repeat("x\n", defaultMaxBytes),
+			refusal: "line 3: the record is over"},
+		{name: "prompt", file: "a.txt", text: strings.Repeat("x", 4*mebibyte),
+			options: Options{Target: chat, Limit: Limit{Bytes: 4 * mebibyte}}, refusal: "limit of 4 MB"},
 		{name: "gzip bomb", file: "a.jsonl.gz", text: strings.Repeat(gzipped(strings.Repeat("\n", 4*mebibyte)), 1000), refusal: "expands more than"},
 	})
 }

@@ -188,7 +188,9 @@ func FuzzLoad(f *testing.F) {
 }
 
 func TestFlagsWithNothingToActOnAreRefused(t *testing.T) {
-	files := map[string]string{"a.jsonl": `{"inputs":[1]}`, "b.jsonl": `{"inputs":[2]}`, "c.txt": "a\n", "d.csv": "a\n1\n"}
+	files := map[string]string{
+		"a.jsonl": `{"inputs":[1]}`, "b.jsonl": `{"inputs":[2]}`, "c.txt": "a\n", "d.csv": "a\n1\n",
+	}
 	bodies := []string{"a.jsonl", "b.jsonl"}
 	for want, o := range map[string]Options{
 		"--rows changes nothing":         {Files: bodies, Rows: "2"},
@@ -208,14 +210,17 @@ func TestFlagsWithNothingToActOnAreRefused(t *testing.T) {
 func TestLimitMovesBothWays(t *testing.T) {
 	large := strings.Repeat("x", defaultMaxBytes+headSize*2)
 	raised := Options{Limit: Limit{2 * defaultMaxBytes, "payload_bytes"}}
-	for name, text := range map[string]string{"a.json": `{"inputs":["` + large + `"]}`, "a.csv": "a\n" + large, "a.txt": large} {
+	for name, text := range map[string]string{
+		"a.json": `{"inputs":["` + large + `"]}`, "a.csv": "a\n" + large, "a.txt": large,
+	} {
 		if set := mustLoad(t, withFiles(raised, map[string]string{name: text})); set.Info.MaxBytes < len(large) {
 			t.Errorf("%s gave %+v", name, set.Info)
 		}
 	}
 	const body = `{"inputs":[1]}`
 	runCases(t, []fileCase{
-		{name: "at it", file: "a.json", text: body, options: Options{Limit: Limit{len(body), "payload_bytes"}}, bodies: one(body)},
+		{name: "at it", file: "a.json", text: body, options: Options{Limit: Limit{len(body), "payload_bytes"}},
+			bodies: one(body)},
 		{name: "over it", file: "a.json", text: body, options: Options{Limit: Limit{len(body) - 1, "payload_bytes"}},
 			refusal: "over the limit of 13 bytes (--set payload_bytes=BYTES moves it)"},
 	})

@@ -30,14 +30,23 @@ func ModelFiles(folder string) ([]string, error) {
 	if found == nil {
 		return nil, err
 	}
-	return slices.DeleteFunc([]string{modelFile, found.Bare, found.Request}, func(n string) bool { return n == "" }), nil
+	names := []string{modelFile, found.Bare, found.Request}
+	return slices.DeleteFunc(names, func(n string) bool { return n == "" }), nil
+}
+
+// ModelFolder gives a model's folder for its MLmodel file, and any other path as it is.
+func ModelFolder(name string) string {
+	if filepath.Base(name) == modelFile {
+		return filepath.Dir(name)
+	}
+	return name
 }
 
 // findExamples gives nil for a folder that holds no model, and otherwise at least one example that is there.
 func (s *settings) findExamples(folder string) (*examples, error) {
 	name := inFolder(folder, modelFile)
 	if info, err := s.stat(name); err != nil || info.IsDir() {
-		return nil, nil //nolint:nilerr // it is then a folder of data
+		return nil, nil
 	}
 	file, err := s.open(name)
 	if err != nil {

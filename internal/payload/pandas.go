@@ -126,12 +126,14 @@ func newGrid(fields object) (*grid, error) {
 				cells[i] = m.raw
 			}
 		}
-		if len(inner) > 0 && len(inner) == len(cells) && !slices.Contains(cells, "") {
+		switch {
+		case len(inner) > 0 && len(inner) == len(cells) && !slices.Contains(cells, ""):
 			g.cells = append(g.cells, cells)
-		} else if areRowLabels(g.outer) || areRowLabels(g.inner) {
-			return nil, errors.New("this looks like a pandas frame, but " + quoted(outer.name) + " has other keys than " +
-				quoted(g.outer[0]) + `; save it with orient="records", or put it in [ ] if it is one row`)
-		} else {
+		case areRowLabels(g.outer) || areRowLabels(g.inner):
+			return nil, fmt.Errorf("this looks like a pandas frame, but %s has other keys than %s; "+
+				`save it with orient="records", or put it in [ ] if it is one row`,
+				quoted(outer.name), quoted(g.outer[0]))
+		default:
 			return nil, nil
 		}
 	}
@@ -195,7 +197,8 @@ func tableFrame(fields object) (*frame, error) {
 	keys := schema.Get("primaryKey").Array()
 	for _, c := range columns {
 		name := c.Get("name").String()
-		if unnamedIndex.MatchString(name) && slices.ContainsFunc(keys, func(k gjson.Result) bool { return k.Str == name }) {
+		isKey := slices.ContainsFunc(keys, func(k gjson.Result) bool { return k.Str == name })
+		if isKey && unnamedIndex.MatchString(name) {
 			name = "__index_level_" + name
 		}
 		f.names = append(f.names, name)

@@ -76,7 +76,8 @@ func (s *settings) valueColumns(names []string, both bool) ([]int, error) {
 		if s.index.Embedder == "" && s.QueryType != fullText {
 			slices.Reverse(found)
 		}
-		both = both && s.index.Embedder == "" || findName(names, "query_text") >= 0 && findName(names, "query_vector") >= 0
+		both = both && s.index.Embedder == "" ||
+			findName(names, "query_text") >= 0 && findName(names, "query_vector") >= 0
 	default:
 		found, both = slices.Insert(found, 0, findName(names, promptKeys[s.task])), false
 	}

@@ -88,7 +88,10 @@ func (b *builder) wrapPrompt(prompt gjson.Result, beside object) error {
 
 // isAllText reports whether turns hold all of a prompt: it has no image, tool call or the like.
 func isAllText(prompt gjson.Result) bool {
-	return !isConversation(prompt) || prompt.Get("0.from").Exists() || !slices.ContainsFunc(prompt.Array(), func(message gjson.Result) bool {
+	if !isConversation(prompt) || prompt.Get("0.from").Exists() {
+		return true
+	}
+	return !slices.ContainsFunc(prompt.Array(), func(message gjson.Result) bool {
 		return message.Get("content").IsArray() || slices.ContainsFunc(members(message), func(m member) bool {
 			return m.name != "role" && m.name != "content" && m.raw != "null"
 		})

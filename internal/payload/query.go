@@ -67,7 +67,8 @@ func (b *builder) lacksHalf(query object) bool {
 // needsText reports whether a row's query, with the flags, is one that a vector alone cannot make.
 func (b *builder) needsText(row object) bool {
 	kind := strings.ToUpper(row.get("query_type").Str)
-	return cmp.Or(b.QueryType, kind) == hybrid || b.QueryType == "" && kind == fullText || len(b.Rerank) > 0 || reranks(row)
+	return cmp.Or(b.QueryType, kind) == hybrid || b.QueryType == "" && kind == fullText ||
+		len(b.Rerank) > 0 || reranks(row)
 }
 
 // reranks knows both of the API's ways to ask for it.
@@ -123,7 +124,7 @@ func (b *builder) setFilters(query *object) error {
 	for _, key := range []string{"filters", "filters_json", "filter_string"} {
 		own := query.get(key).String()
 		if b.Filters == "" && filters != "" && own != "" && own != filters {
-			return errors.New("the query has more than one of filters, filters_json and filter_string; join them in one")
+			return errors.New("the query has more than one of filters, filters_json and filter_string; join them")
 		}
 		filters = cmp.Or(filters, own)
 	}

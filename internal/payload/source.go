@@ -11,7 +11,6 @@ import (
 	"io/fs"
 	"os"
 	"path"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -94,9 +93,7 @@ func (s *source) read(name string) error {
 		}
 		return s.readStream(s.name, s.Stdin)
 	}
-	if filepath.Base(name) == modelFile {
-		name = filepath.Dir(name)
-	}
+	name = ModelFolder(name)
 	if found, err := s.findExamples(name); err != nil {
 		return err
 	} else if found != nil {
@@ -130,47 +127,6 @@ func (s *settings) stat(name string) (fs.FileInfo, error) {
 		return fs.Stat(s.FS, name)
 	}
 	return os.Stat(name)
-}
-
-// parts lists a folder's data files, without the markers and checksums that Spark leaves beside them.
-func (s *source) parts(name string) ([]string, error) {
-	info, err := s.stat(name)
-	if err != nil {
-		return nil, fmt.Errorf("cannot read %s: %w", name, cmp.Or(errors.Unwrap(err), err))
-	}
-	if !info.IsDir() {
-		return []string{name}, nil
-	}
-	walk := filepath.WalkDir
-	if s.FS != nil {
-		walk = func(root string, visit fs.WalkDirFunc) error { return fs.WalkDir(s.FS, root, visit) }
-	} else if !os.IsPathSeparator(name[len(name)-1]) {
-		name += string(filepath.Separator) // so that a link to a folder is followed
-	}
-	var names []string
-	err = walk(name, func(file string, entry fs.DirEntry, err error) error {
-		if err != nil || file == name {
-			return err
-		}
-		hidden := strings.IndexAny(entry.Name(), "._") == 0
-		switch {
-		case entry.Name() == "_delta_log":
-			return fmt.Errorf("%s is a Delta table, whose files include deleted rows; export the table as Parquet", name)
-		case hidden && entry.IsDir():
-			return fs.SkipDir
-		case entry.Name() == modelFile:
-			return fmt.Errorf("%s holds an MLflow model; give its own folder, %s", name, filepath.Dir(file))
-		case entry.IsDir() && strings.Contains(entry.Name(), "="):
-			s.skipped("partition columns, which are only in the names of folders, are not sent")
-		case !hidden && !entry.IsDir():
-			names = append(names, file)
-		}
-		return nil
-	})
-	if err == nil && len(names) == 0 {
-		err = fmt.Errorf("the folder %s has no data files", name)
-	}
-	return names, err
 }
 
 func (s *source) readFile(name string) error {
