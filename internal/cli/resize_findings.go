@@ -19,7 +19,7 @@ func resizeFinding(dir string, r *result.Resize) result.Finding {
 	switch r.State {
 	case result.Restored:
 		return result.Note.Findingf("restored",
-			"The resize of %s is undone, leaving it at %v.", r.Endpoint, r.Seen.Sizes)
+			"Nothing of the resize remains: %s was left at %v.", r.Endpoint, r.Seen.Sizes)
 	case result.Kept:
 		return result.Note.Findingf("kept", "%s has been left at %v. To put it back to %v, run: %s",
 			r.Endpoint, r.Seen.Sizes, r.Original.Sizes, restoreLine(dir, r))

@@ -23,6 +23,8 @@ const (
 	agreeingReads = 3
 	// Reads slow down as a wait grows, and so do retries. A workspace allows 50 updates in 5 minutes.
 	shortestPause, longestPause = 200 * time.Millisecond, 15 * time.Second
+	// confirmingPause is the most between agreeing reads, since a trial size is billed meanwhile.
+	confirmingPause = 2 * time.Second
 	// leastTries are made however short --wait is, and even of a call that was refused.
 	leastTries = 3
 )
@@ -62,7 +64,7 @@ func (r *Resize) watch(ctx context.Context, patient bool) (reading, error) {
 		switch {
 		case now.busy:
 			waitingFor = "the update of " + r.record.Endpoint + " to finish"
-		case r.mayBeStale(now, sawUpdate) && time.Since(quietSince) < longestLag,
+		case r.mayBeStale(now, sawUpdate, patient) && time.Since(quietSince) < longestLag,
 			r.awaitsWrite(now, start, sawUpdate, patient):
 			waitingFor = r.record.Endpoint + " to show what came of the last change"
 		case agreeing >= agreeingReads:
@@ -76,7 +78,11 @@ func (r *Resize) watch(ctx context.Context, patient bool) (reading, error) {
 			told = waitingFor
 			r.target.spec.Logf("Waiting for %s.", waitingFor)
 		}
-		if err := sleep(ctx, min(max(time.Since(start)/5, shortestPause), longestPause)); err != nil {
+		pause := min(max(time.Since(start)/5, shortestPause), longestPause)
+		if waitingFor == "" {
+			pause = min(pause, confirmingPause)
+		}
+		if err := sleep(ctx, pause); err != nil {
 			return now, err
 		}
 	}
@@ -86,10 +92,11 @@ func (r *Resize) watch(ctx context.Context, patient bool) (reading, error) {
 func shows(now reading, w result.Write) bool { return w.Open() && now.Sizes.Equal(w.Sizes) }
 
 // mayBeStale reports whether a reading looks like the endpoint's past.
-func (r *Resize) mayBeStale(now reading, sawUpdate bool) bool {
+func (r *Resize) mayBeStale(now reading, sawUpdate, patient bool) bool {
 	seen := r.record.Seen
 	if now.Equal(seen) {
-		return sawUpdate // an update leaves a trace, even if it fails
+		// An update leaves a trace, unless it fails just as the one before did. Repeating a write then does no harm.
+		return sawUpdate && (patient || now.FailedUpdate == "")
 	}
 	if !r.record.Search {
 		return now.Version < seen.Version
