@@ -10,7 +10,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/loadtest/loadtest/pkg/auth"
 	"github.com/loadtest/loadtest/pkg/result"
 	"github.com/loadtest/loadtest/pkg/sizing"
 )
@@ -31,6 +30,8 @@ type reading struct {
 	failure string
 	// config is what an update would send back. It can hold secrets, so it is never saved.
 	config []byte
+	// variables are the values of its environment variables, which a server's words must not show.
+	variables []byte
 	// unwritable says why no update may be built on this reading.
 	unwritable error
 }
@@ -56,15 +57,13 @@ type Resize struct {
 	folder   string
 	// wait is how long to go on trying when calls fail.
 	wait time.Duration
-	// private holds values of the configuration that a server's words must not show.
-	private auth.Secrets
 	// own is the last reading that was the original or our own doing.
 	own reading
 }
 
 func newResize(t *Target, record *result.Resize, wait time.Duration) *Resize {
 	r := &Resize{target: t, record: record, wait: wait}
-	r.endpoint = servingSize{t, record.Endpoint, &r.private}
+	r.endpoint = servingSize{t, record.Endpoint}
 	if record.Search {
 		r.endpoint = searchSize{t, record.Endpoint}
 	}
@@ -81,7 +80,7 @@ func (t *Target) PlanResize(ctx context.Context, wait time.Duration) (*Resize, e
 	var err error
 	switch t.Description.Kind {
 	case result.CustomModel, result.Features, result.Provisioned:
-		r.own, record.Risks, err = servingSize{t, record.Endpoint, &r.private}.plan(ctx)
+		r.own, record.Risks, err = servingSize{t, record.Endpoint}.plan(ctx)
 	case result.SearchIndex:
 		r.own, record.Risks, err = searchSize{t, record.Endpoint}.plan(ctx)
 	default:
@@ -239,10 +238,20 @@ func (r *Resize) send(ctx context.Context, live reading, sizes result.Sizes, und
 		write.Outcome = result.WriteNotSeen
 	}
 	r.saveProgress()
-	if statusOf(err) == http.StatusForbidden {
-		err = fmt.Errorf("%w\n%s", err, accessAdvice(err.Error(), manageGrant(r.record.Endpoint)))
+	return r.explainWrite(err, live)
+}
+
+// explainWrite keeps what may be saved of a refusal, which can echo the configuration that was sent.
+func (r *Resize) explainWrite(err error, live reading) error {
+	status := statusOf(err)
+	if status == 0 {
+		return err
 	}
-	return err
+	quoted := fmt.Errorf("HTTP %d: %w", status, r.target.secrets.QuoteError(err, live.variables))
+	if status == http.StatusForbidden {
+		return fmt.Errorf("%w\n%s", quoted, accessAdvice(err.Error(), manageGrant(r.record.Endpoint)))
+	}
+	return quoted
 }
 
 // saveProgress may fail unseen: the record before it already names every size that there can be to undo.
@@ -258,5 +267,5 @@ func (r *Resize) failed(doing string, err error) error {
 	if err == nil {
 		return nil
 	}
-	return r.target.secrets.ScrubError(r.private.ScrubError(fmt.Errorf("%s %s: %w", doing, r.record.Endpoint, err)))
+	return r.target.secrets.ScrubError(fmt.Errorf("%s %s: %w", doing, r.record.Endpoint, err))
 }

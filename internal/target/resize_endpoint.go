@@ -15,13 +15,11 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/loadtest/loadtest/pkg/auth"
 	"github.com/loadtest/loadtest/pkg/result"
 )
 
 var (
-	secretReference = regexp.MustCompile(`^\{\{secrets/.+\}\}$`)
-	masked          = regexp.MustCompile(`(?i)^(\*{3,}|[\[<]?redacted[\]>]?)$`)
+	masked = regexp.MustCompile(`(?i)^(\*{3,}|[\[<]?redacted[\]>]?)$`)
 
 	// The fields that a description has and an update may refuse. auto_capture_config is no longer supported.
 	serverConfigFields = []string{"config_version", "served_models", "auto_capture_config"}
@@ -37,8 +35,6 @@ type object = map[string]any
 type servingSize struct {
 	target *Target
 	name   string
-	// private learns the values of environment variables, since any of them may be a secret.
-	private *auth.Secrets
 }
 
 func (s servingSize) plan(ctx context.Context) (now reading, risks []result.Finding, err error) {
@@ -96,9 +92,7 @@ func (s servingSize) reading(e endpoint) reading {
 	pending := e.Get("pending_config.served_entities").Array()
 	for _, n := range append(pending, e.entities()...) {
 		for _, value := range n.Get("environment_vars").Map() {
-			if !secretReference.MatchString(value.String()) {
-				s.private.Add(value.String())
-			}
+			now.variables = fmt.Appendln(now.variables, value.String())
 		}
 	}
 	if state := e.Get("state.config_update").Str; e.failed() || state == "UPDATE_CANCELED" {
@@ -107,7 +101,8 @@ func (s servingSize) reading(e endpoint) reading {
 	}
 	if e.failed() {
 		why := e.Get(`pending_config.served_entities.#.state.deployment_state_message|#(!="")`)
-		now.failure = printable(s.private.Scrub(cmp.Or(strings.TrimSuffix(why.Str, "."), "no reason is given")))
+		said := s.target.secrets.Quote(strings.TrimSuffix(why.Str, "."), now.variables)
+		now.failure = cmp.Or(said, "no reason is given")
 	}
 	config := decode([]byte(e.Get("config").Raw))
 	drop(config, serverConfigFields...)
@@ -128,7 +123,8 @@ func hidesBurstScaling(entity gjson.Result) bool {
 func checkWritable(e endpoint) error {
 	for _, entity := range e.entities() {
 		lost := ""
-		if external := entity.Get("external_model"); external.IsObject() && !strings.Contains(external.Raw, "{{secrets/") {
+		external := entity.Get("external_model")
+		if external.IsObject() && !strings.Contains(external.Raw, "{{secrets/") {
 			lost = "provider's key"
 		}
 		for name, value := range entity.Get("environment_vars").Map() {
@@ -168,7 +164,8 @@ func setSize(entity object, size result.Size) {
 		entity["provisioned_model_units"] = size.ModelUnits
 		return
 	case size.MaxThroughput > 0:
-		entity["min_provisioned_throughput"], entity["max_provisioned_throughput"] = size.MinThroughput, size.MaxThroughput
+		entity["min_provisioned_throughput"] = size.MinThroughput
+		entity["max_provisioned_throughput"] = size.MaxThroughput
 	case size.MaxConcurrency > 0:
 		drop(entity, "workload_size")
 		entity[least], entity[most] = size.MinConcurrency, size.MaxConcurrency

@@ -109,7 +109,9 @@ type answer struct {
 	body   string
 }
 
-func erring(status int) answer { return answer{status, `{"error_code":"FAULT","message":"a fault"}`} }
+func erring(status int) answer {
+	return answer{status, `{"error_code":"INTERNAL_ERROR","message":"Please try again later"}`}
+}
 
 func onStage(t *testing.T, kind sizeKind, update time.Duration, test func(*stage)) {
 	t.Helper()

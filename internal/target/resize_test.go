@@ -3,6 +3,7 @@ package target
 import (
 	"context"
 	"maps"
+	"math/rand/v2"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/loadtest/loadtest/internal/echotest"
 	"github.com/loadtest/loadtest/internal/emulator"
 	"github.com/loadtest/loadtest/pkg/result"
 	"github.com/loadtest/loadtest/pkg/sizing"
@@ -104,12 +106,16 @@ func TestFullDiskStopsAResizeButNotItsUndoing(t *testing.T) {
 
 func TestServersWordsShowNoVariable(t *testing.T) {
 	onConcurrency(t, func(s *stage) {
-		s.onWrites(func(int, func() answer) answer {
-			return answer{http.StatusBadRequest, `{"error_code":"BAD","message":"bad value ` + plainSecret + `"}`}
-		})
-		err := s.plan().Apply(s.t.Context(), &s.first)
-		wantError(s.t, err, "bad value")
-		equal(s.t, "leaked", strings.Contains(err.Error(), "marker"), false)
+		random := rand.New(rand.NewPCG(1, 0))
+		for range 100 {
+			said := "Invalid value: " + echotest.Echo(random, plainSecret, true)
+			s.onWrites(func(int, func() answer) answer {
+				return answer{http.StatusBadRequest, string(encode(object{"message": said}))}
+			})
+			err := s.plan().Apply(s.t.Context(), &s.first)
+			wantError(s.t, err, "HTTP 400: Invalid value")
+			equal(s.t, "leak of "+said, echotest.Leak(err.Error(), "", plainSecret), "")
+		}
 	})
 }
 
@@ -189,7 +195,7 @@ func TestAmbiguousWritesAreSettledByWatching(t *testing.T) {
 		onBothProducts(t, func(t *testing.T, s *stage) {
 			s.onWrites(func(int, func() answer) answer { return erring(http.StatusInternalServerError) })
 			r := s.plan()
-			wantError(t, r.Apply(t.Context(), &s.first), "a fault")
+			wantError(t, r.Apply(t.Context(), &s.first), "HTTP 500")
 			s.wantRestore(r, result.Restored)
 			equal(t, "writes", s.writes, leastTries)
 		})
@@ -223,7 +229,7 @@ func TestRestoreIsRetriedUntilTheWaitEnds(t *testing.T) {
 					}
 					return pass()
 				}
-				wantError(t, r.Restore(t.Context()), "a fault")
+				wantError(t, r.Restore(t.Context()), "try again later")
 				equal(t, "minutes of trying", time.Since(start).Truncate(time.Minute), restoreWait)
 				s.wantRestore(s.resume(), result.Restored)
 				s.wantDeployed(s.original)
@@ -465,12 +471,14 @@ func TestResizeIsRefused(t *testing.T) {
 	}
 	w := start(t, config)
 	for want, spec := range map[string]Spec{
-		"no size to set": {Endpoint: "outside"}, "variable KEY": {Endpoint: "masked"}, "Can Manage": {Endpoint: "theirs"},
+		"no size to set": {Endpoint: "outside"}, "variable KEY": {Endpoint: "masked"},
+		"Can Manage":  {Endpoint: "theirs"},
 		"in progress": {Endpoint: "busy"}, "storage-optimized": byName, "leave out --verify": {URL: w.Host},
 	} {
 		_, err := w.resolve(spec).PlanResize(t.Context(), 0)
 		wantError(t, err, want)
 	}
-	mixed := gjson.Parse(`{"config":{"served_entities":[{"name":"a"},{"name":"b","external_model":{"openai_config":{}}}]}}`)
+	mixed := gjson.Parse(`{"config":{"served_entities":[{"name":"a"},
+		{"name":"b","external_model":{"openai_config":{}}}]}}`)
 	wantError(t, checkWritable(endpoint{mixed}), "provider's key of served entity b")
 }
