@@ -71,7 +71,8 @@ func (s *Secrets) Quote(message string, sent []byte) string {
 	words, private := s.split(message), echoesOf(s.all(), sent)
 	last := len(words) - 1
 	for i, w := range words[:last] {
-		words[i].kept = isKnown(w.text) && !joiners[strings.ToLower(w.text)] && !private.hasPartOf(w.text)
+		known := isKnown(w.text) || i == 0 && isErrorCode(w.text)
+		words[i].kept = known && !joiners[strings.ToLower(w.text)] && !private.hasPartOf(w.text)
 	}
 	keepStockPhrases(words[:last], private)
 	for i, w := range words[:last] {

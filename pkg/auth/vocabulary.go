@@ -92,18 +92,28 @@ func isKnown(word string) bool {
 	return !slices.ContainsFunc(parts, func(part string) bool { return !joiners[part] && !isInflected(part) })
 }
 
-// Endings, and what a stem may have lost to each.
+var errorCodePattern = regexp.MustCompile(`^[A-Z]{2,16}(_[A-Z]{2,16}){1,5}$`)
+
+// isErrorCode reports whether a word has the look of one, and is at least half known. Servers coin their own.
+func isErrorCode(word string) bool {
+	parts := partsOf(word)
+	all := len(parts)
+	return errorCodePattern.MatchString(word) && 2*len(slices.DeleteFunc(parts, isInflected)) <= all
+}
+
+// Endings that may stand before a last s, and what a stem may have lost to each.
 var endings = [][2]string{
-	{"", ""}, {"s", ""}, {"es", ""}, {"ies", "y"}, {"ed", ""}, {"ed", "e"}, {"ied", "y"}, {"ing", ""}, {"ing", "e"},
-	{"ly", ""}, {"er", ""}, {"er", "e"}, {"ers", ""}, {"ers", "e"}, {"able", ""}, {"able", "e"}, {"ion", ""},
-	{"ion", "e"}, {"ation", ""}, {"ation", "e"}, {"ment", ""},
+	{"", ""}, {"e", ""}, {"ie", "y"}, {"ed", ""}, {"ed", "e"}, {"ied", "y"}, {"ing", ""}, {"ing", "e"},
+	{"ly", ""}, {"er", ""}, {"er", "e"}, {"able", ""}, {"able", "e"}, {"ion", ""},
+	{"ion", "e"}, {"ation", ""}, {"ation", "e"}, {"ment", ""}, {"or", ""}, {"or", "e"},
 }
 
 // isInflected reports whether a word is a stem of the vocabulary, with perhaps a prefix and an ending.
 func isInflected(word string) bool {
-	if vocabulary[word] {
-		return true
-	}
+	return vocabulary[word] || hasStem(word) || hasStem(strings.TrimSuffix(word, "s"))
+}
+
+func hasStem(word string) bool {
 	for _, prefix := range []string{"", "un", "re", "de", "pre", "mis", "non"} {
 		rest, has := strings.CutPrefix(word, prefix)
 		for _, ending := range endings {
