@@ -143,7 +143,7 @@ func (e endpoint) stateMessage() string {
 	for _, config := range []string{"pending_config", "config"} {
 		for _, message := range e.Get(config + ".served_entities.#.state.deployment_state_message").Array() {
 			if message.Str != "" {
-				return printable(strings.TrimSuffix(message.Str, "."))
+				return strings.TrimSuffix(message.Str, ".")
 			}
 		}
 	}

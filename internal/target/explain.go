@@ -7,7 +7,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"unicode"
 
 	"github.com/tidwall/gjson"
 
@@ -112,11 +111,6 @@ func complaint(body []byte) string {
 		return "code " + code + ": " + message
 	}
 	return code + ": " + message
-}
-
-// printable makes a server's words one line that cannot steer a terminal.
-func printable(words string) string {
-	return strings.Join(strings.FieldsFunc(words, func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) }), " ")
 }
 
 var throttleAdvice = map[string]string{

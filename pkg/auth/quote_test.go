@@ -68,8 +68,11 @@ func TestShowKeepsNamesAndThePayload(t *testing.T) {
 	if got := s.Show(message, []byte(`{"email":"jane7+x@example.com"}`)); got != message {
 		t.Errorf("got %s", got)
 	}
-	err := fmt.Errorf("reading it: %w", &apierr.APIError{Message: "ranker-7 refused DOSE4JK8..."})
-	if got := s.ScrubError(err).Error(); got != "reading it: ranker-7 refused [redacted]..." {
+	var settings Secrets
+	settings.Add("hunterseventy")
+	err := fmt.Errorf("reading it: %w", &apierr.APIError{Message: "ranker-7 refused DOSE4JK8... for huntersev"})
+	got := settings.ScrubError(s.ScrubError(err)).Error()
+	if got != "reading it: ranker-7 refused [redacted]... for [redacted]" {
 		t.Errorf("got %s", got)
 	}
 }

@@ -224,14 +224,18 @@ func (s *Secrets) ScrubError(err error) error {
 	if err == nil {
 		return nil
 	}
-	text := err.Error()
+	text, shown := err.Error(), ""
 	if said := serversWords(err); said != "" {
-		text = strings.ReplaceAll(text, said, s.Show(said, nil))
+		shown = s.Show(said, nil)
+		text = strings.ReplaceAll(text, said, shown)
 	}
-	return &scrubbedError{s.Scrub(text), err}
+	return &scrubbedError{message: s.Scrub(text), said: shown, cause: err}
 }
 
 func serversWords(err error) string {
+	if scrubbed, ok := errors.AsType[*scrubbedError](err); ok {
+		return scrubbed.said
+	}
 	if refused, ok := errors.AsType[*apierr.APIError](err); ok {
 		return refused.Message
 	}
@@ -246,12 +250,14 @@ func serversWords(err error) string {
 
 // QuoteError returns an error that wraps err, and whose message is what Quote keeps of it.
 func (s *Secrets) QuoteError(err error, sent []byte) error {
-	return &scrubbedError{s.Quote(err.Error(), sent), err}
+	return &scrubbedError{message: s.Quote(err.Error(), sent), cause: err}
 }
 
 type scrubbedError struct {
 	message string
-	cause   error
+	// said is what is left in it of a server's words, for other Secrets to pass over.
+	said  string
+	cause error
 }
 
 func (e *scrubbedError) Error() string { return e.message }
