@@ -180,7 +180,8 @@ func (sh *shell) untilValid(run func() *process) *process {
 	sh.Helper()
 	for try := 1; ; try++ {
 		p := run()
-		if try == 8 || !p.machineWasBusy() {
+		// Nothing stops these runs, so a pause is the whole machine's, and the server stood still too.
+		if try == 8 || !p.machineWasBusy() && !p.has("client_paused") {
 			return p
 		}
 		if p.Folder != "" {
