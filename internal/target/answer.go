@@ -109,6 +109,11 @@ func (e *envelope) generated(must bool) amount {
 		if held = g.amount(e.choices, must); e.fault == nil {
 			e.fault = g.fault
 		}
+		// Of choices in a form that is not known, only the server's count of tokens can tell.
+		unknown := !g.spoken && startsWith(e.choices, '[') && startsWith(skipSpace(e.choices[1:]), '{')
+		if held == nothing && unknown && count(e.usage, keysOfOutput...) > 0 {
+			held = something
+		}
 	}
 	// An agent's items may tell of a tool that failed, and go on to answer.
 	if e.output != nil {

@@ -85,6 +85,7 @@ func TestOnlyAUsefulAnswerIsASuccess(t *testing.T) {
 			`{"choices":[{"message":{"content":null,"tool_calls":[]}}]}`, `{"choices":[{"text":"","index":0}]}`,
 			`{"output":[{"type":"message","id":"m","content":[{"type":"output_text","text":""}]}]}`,
 			`{"messages":[{"role":"assistant","content":""}]}`, `{"role":"assistant","content":[]}`,
+			`{"choices":[{"message":{"content":""}}],"usage":{"completion_tokens":3}}`,
 		}},
 		{chats, ok, []string{
 			`{"choices":[{"message":{"content":null,"tool_calls":[{"function":{"name":"f","arguments":""}}]}}]}`,
@@ -93,6 +94,7 @@ func TestOnlyAUsefulAnswerIsASuccess(t *testing.T) {
 			`{"choices":[{"message":{"content":""}}],"usage":{"completion_tokens_details":{"reasoning_tokens":9}}}`,
 			`{"output":[{"type":"function_call","name":"f"}]}`, `{"output":[],"custom_outputs":{"label":"a"}}`,
 		}},
+		{"chat", verdict{out: 3}, []string{`{"choices":[{"token_ids":[4,5,6]}],"usage":{"completion_tokens":3}}`}},
 		{chats, faulty, []string{
 			`{"choices":[{"text":"a","finish_reason":"error"}]}`, `{"choices":[{"error":{"message":"boom"}}]}`,
 		}},
