@@ -26,6 +26,9 @@ func (r *Run) check() error {
 			return fmt.Errorf("step %d: %w", i+1, err)
 		}
 	}
+	if r.Traffic != nil {
+		return r.Traffic.check()
+	}
 	return nil
 }
 

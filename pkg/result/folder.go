@@ -26,6 +26,8 @@ type savedRun struct {
 	Run
 	// Timelines has, for each step, the checksum of each chunk of its timeline.
 	Timelines [][]uint32 `json:"timelines"`
+	// TrafficChecksum names the file that holds the counts of Traffic.
+	TrafficChecksum uint32 `json:"traffic_crc,omitempty"`
 }
 
 // Folder is where one run is saved. It writes whole files only, with no append
@@ -39,6 +41,9 @@ type Folder struct {
 	// chunks are the ones last written, and files all that are on disk.
 	chunks map[chunkID]writtenChunk
 	files  map[string]bool
+	// traffic is the one last written.
+	traffic         *Traffic
+	trafficChecksum uint32
 }
 
 type writtenChunk struct {
@@ -115,6 +120,13 @@ func (f *Folder) Save(run *Run) error {
 			named[id.file(checksum)] = true
 		}
 	}
+	if run.Traffic != nil {
+		var err error
+		if saved.TrafficChecksum, err = f.saveTraffic(run.Traffic); err != nil {
+			return err
+		}
+		named[trafficFile(saved.TrafficChecksum)] = true
+	}
 	if err := f.WriteFile(runFile, func(w io.Writer) error { return json.NewEncoder(w).Encode(saved) }); err != nil {
 		return err
 	}
@@ -133,15 +145,23 @@ func (f *Folder) saveChunk(id chunkID, seconds []Second) (uint32, error) {
 	}
 	data := appendSeconds(id.header(), seconds)
 	checksum := crc32.ChecksumIEEE(data)
-	err := f.WriteFile(id.file(checksum), func(w io.Writer) error {
+	if err := f.writePart(id.file(checksum), data); err != nil {
+		return 0, err
+	}
+	f.chunks[id] = writtenChunk{slices.Clone(seconds), checksum}
+	return checksum, nil
+}
+
+// writePart writes a file that lasts for as long as run.json names it.
+func (f *Folder) writePart(name string, data []byte) error {
+	err := f.WriteFile(name, func(w io.Writer) error {
 		_, err := w.Write(data)
 		return err
 	})
-	if err != nil {
-		return 0, err
+	if err == nil {
+		f.files[name] = true
 	}
-	f.chunks[id], f.files[id.file(checksum)] = writtenChunk{slices.Clone(seconds), checksum}, true
-	return checksum, nil
+	return err
 }
 
 func (f *Folder) removeChunksBut(keep map[string]bool) {

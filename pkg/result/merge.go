@@ -109,6 +109,8 @@ func (r *Run) mismatch(part *Run) string {
 		return fmt.Sprintf("target (%q, not %q)", part.Target.URL, r.Target.URL)
 	case r.Payload.Digest != part.Payload.Digest:
 		return "payload"
+	case !r.Traffic.same(part.Traffic):
+		return "traffic"
 	case len(part.Steps) < len(r.Steps) && !part.Partial, len(r.Steps) < len(part.Steps) && !r.Partial:
 		return "number of steps"
 	}

@@ -29,7 +29,8 @@ func Open(path string) (*Run, error) {
 	return importFile(path, info)
 }
 
-// Peek reads the conditions of the run saved in dir, and leaves out its steps. It is much cheaper than Open.
+// Peek reads the conditions of the run saved in dir, and leaves out its steps and its traffic's counts.
+// It is much cheaper than Open.
 func Peek(dir string) (*Run, error) {
 	var head struct {
 		Run
@@ -56,6 +57,11 @@ func openFolder(dir string) (*Run, error) {
 		if whole := saved.readTimelines(dir); !whole && !bytes.Equal(data, before) {
 			before = data
 			continue
+		}
+		if saved.Traffic != nil {
+			if saved.Traffic.Counts, err = readCounts(dir, saved.TrafficChecksum); err != nil {
+				return nil, fmt.Errorf("the run's traffic is damaged (%w): copy the folder again, or repeat the run", err)
+			}
 		}
 		if err := saved.check(); err != nil {
 			return nil, damaged(dir, err)

@@ -33,6 +33,8 @@ type Run struct {
 	Payload Payload `json:"payload"`
 	Client  Client  `json:"client"`
 	Probe   Probe   `json:"probe"`
+	// Traffic is the production traffic to size for, if any was given.
+	Traffic *Traffic `json:"traffic,omitempty"`
 	// Metrics are the endpoint's own figures, read after the load.
 	Metrics *ServerMetrics `json:"server_metrics,omitempty"`
 	// Shards lists the parts that this run holds, if it was split.
@@ -80,6 +82,8 @@ type Goal struct {
 	BaselineQPS float64 `json:"baseline_qps,omitempty"`
 	// Burstiness is the variance of arrivals in a second over their mean: 1 for Poisson, which zero also means.
 	Burstiness float64 `json:"burstiness,omitempty"`
+	// Growth multiplies the counts of Run.Traffic. Zero means 1.
+	Growth float64 `json:"growth,omitempty"`
 	// Budget bounds the time under load, and MaxRate the rate offered.
 	Budget  time.Duration `json:"budget_ns,omitempty"`
 	MaxRate float64       `json:"max_rate,omitempty"`
