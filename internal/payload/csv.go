@@ -16,8 +16,8 @@ import (
 func (s *source) readCSV(p *part, r *bufio.Reader, f format) error {
 	head, _ := r.Peek(headSize) // a failure shows again at the next read
 	d := sniffDialect(head, f)
-	s.readAs = "a table separated by " + separatorNames[d.separator]
-	headerLine, err := d.findHeader(p)
+	s.readAs, s.separator = "a table separated by "+separatorNames[d.separator], d.separator
+	headerLine, err := d.findHeader(p, s.tabular)
 	if err != nil {
 		return err
 	}
@@ -83,8 +83,9 @@ func (b *recordBound) Read(p []byte) (int, error) {
 }
 
 // findHeader returns the line of the first row that names every column that the table mostly fills.
-// The first column is exempt, since pandas leaves its index unnamed.
-func (d *dialect) findHeader(p *part) (int, error) {
+// The first column is exempt, since pandas leaves its index unnamed. With numbered, the columns after it may be named
+// by numbers, as the series of a chart are by status codes.
+func (d *dialect) findHeader(p *part, numbered bool) (int, error) {
 	const longestTitle = 20
 	if len(d.rows) == 0 {
 		return 0, nil
@@ -112,7 +113,11 @@ func (d *dialect) findHeader(p *part) (int, error) {
 		if above := d.rows[max(n-1, 0)]; above.line == row.line-1 && 2*filled(above.cells) > filled(row.cells) {
 			break
 		}
-		if value := firstValue(row.cells); value != "" {
+		names := row.cells
+		if numbered && !slices.ContainsFunc(names, isDate) {
+			names = names[:1]
+		}
+		if value := firstValue(names); value != "" {
 			return 0, place{p, row.line}.errorf("expected the column names, but %s is a value; start the table with a row that names every column", quoted(value))
 		}
 		return row.line, nil

@@ -83,7 +83,11 @@ func (s *source) checkedJSON(at place, text []byte, alone bool) error {
 			before := mended[:max(syntax.Offset-1, 0)]
 			at.line += bytes.Count(before, []byte("\n"))
 			column := utf8.RuneCount(before[bytes.LastIndexByte(before, '\n')+1:]) + 1
-			return fmt.Errorf("%s, column %d: not valid JSON: %w; mend it, or name another format with --payload-format", at, column, syntax)
+			next := "mend it, or name another format with --payload-format"
+			if s.tabular {
+				next = "export it again"
+			}
+			return fmt.Errorf("%s, column %d: not valid JSON: %w; %s", at, column, syntax, next)
 		}
 		s.add(result.Warning, "payload_missing_values", "NaN and Infinity are not JSON, so they are sent as null")
 		text = mended

@@ -28,6 +28,13 @@ func (p place) errorf(format string, args ...any) error {
 	return fmt.Errorf("%s: %w", p, fmt.Errorf(format, args...))
 }
 
+func (p place) wrap(err error) error {
+	if err == nil {
+		return nil
+	}
+	return p.errorf("%w", err)
+}
+
 // notes gathers what was done to one input, saying each thing once.
 type notes struct {
 	name     string

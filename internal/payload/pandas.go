@@ -55,7 +55,7 @@ func (s *source) findFrame(file string, fields object) (*frame, error) {
 		return tableFrame(fields)
 	// For a model, the split orient is already the body of a request.
 	case isBareSplit(fields) && fields.has("columns") && !fields.has("params") &&
-		(s.takesOneValue() || s.Replay != "" || len(s.types) > 0):
+		(s.takesOneValue() || s.Replay != "" || s.tabular || len(s.types) > 0):
 		return splitFrame(fields), nil
 	}
 	g, err := newGrid(fields)

@@ -46,8 +46,9 @@ type Set struct {
 	Bodies [][]byte
 	// Order is cycled: request i sends Bodies[Order[i%len(Order)]].
 	Order []int32
-	// Times is set for a replay: request i is due at Times[i].
+	// Times is set for a replay: request i is due at Times[i]. The first was logged at Start.
 	Times    []time.Duration
+	Start    time.Time
 	Info     result.Payload
 	Findings []result.Finding
 	// Reranks is set if any of the bodies asks an index to rerank.

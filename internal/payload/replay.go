@@ -1,11 +1,9 @@
 package payload
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -13,9 +11,6 @@ import (
 
 	"github.com/loadtest/loadtest/pkg/result"
 )
-
-// timeColumns name the arrival time in the three schemas of inference table.
-var timeColumns = []string{"request_time", "event_time", "timestamp_ms"}
 
 // logged is one row of an inference table.
 type logged struct {
@@ -59,7 +54,7 @@ func (s *settings) replay() (*Set, error) {
 	r.explain(t, info)
 	a.addFile(r.input, len(a.bodies), 1)
 	set := a.finish(order)
-	set.Times, set.Info.Trace = times, info
+	set.Start, set.Times, set.Info.Trace = t.start, times, info
 	return set, nil
 }
 
@@ -78,9 +73,9 @@ func (r *traceReader) explain(t *trace, info *result.Trace) {
 
 // traceColumns finds the time, the request and, if it is there, the sampling fraction.
 func traceColumns(names []string) ([]int, error) {
-	wanted := []int{findFirst(names, timeColumns...), findName(names, "request"), findName(names, "sampling_fraction")}
+	wanted := []int{findFirst(names, TimeColumns...), findName(names, "request"), findName(names, "sampling_fraction")}
 	if wanted[0] < 0 {
-		return nil, fmt.Errorf("an inference table has one of the columns %s, but here are only %s", listed(timeColumns), listed(names))
+		return nil, fmt.Errorf("an inference table has one of the columns %s, but here are only %s", listed(TimeColumns), listed(names))
 	}
 	return wanted, nil
 }
@@ -132,20 +127,18 @@ func (r *traceReader) value(at place, text []byte) error {
 }
 
 func (r *traceReader) log(at place, when, body, fraction string) error {
-	arrival, err := parseArrival(when)
+	arrival, err := ParseArrival(when, EitherOrder)
 	if err != nil {
 		return at.errorf("the time %s %w", quoted(when), err)
 	}
-	row := logged{at: time.Duration(arrival.UnixNano()), weight: 1, body: -1}
-	if fraction == "" || strings.EqualFold(fraction, "null") {
-		r.add(result.Note, "trace_no_sampling_fraction", "rows with no sampling_fraction each count as one request; if logging was sampled, export that column too")
-	} else {
-		share, err := strconv.ParseFloat(strings.Replace(fraction, ",", ".", 1), 64)
-		if err != nil || !positive(share) || share > 1 {
-			return at.errorf("sampling_fraction is %s; it must be above 0 and at most 1", quoted(fraction))
-		}
-		row.weight = float32(1 / share)
+	weight, err := RequestsPerRow(fraction)
+	if err != nil {
+		return at.wrap(err)
 	}
+	if isMissing(fraction) {
+		r.add(result.Note, "trace_no_sampling_fraction", "rows with no sampling_fraction each count as one request; if logging was sampled, export that column too")
+	}
+	row := logged{at: time.Duration(arrival.UnixNano()), weight: float32(weight), body: -1}
 	if r.requests += float64(row.weight); r.requests > maxTrace {
 		return at.errorf("the trace stands for more than %d requests; export a shorter time, such as the busiest hour", maxTrace)
 	}
@@ -161,29 +154,6 @@ func (r *traceReader) log(at place, when, body, fraction string) error {
 	}
 	r.rows = append(r.rows, row)
 	return err
-}
-
-// parseArrival reads a timestamp, or a count since 1970 in whichever unit gives a likely year.
-func parseArrival(text string) (time.Time, error) {
-	likely := func(t time.Time) bool { return t.Year() >= 2000 && t.Year() < 2200 }
-	if t, ok := parseTime(text, dayFirst); ok && likely(t) {
-		if other, ok := parseTime(text, monthFirst); ok && !other.Equal(t) && !isDotted(text) {
-			return t, errors.New("can be read with the day or the month first; export times as 2026-03-02T08:00:00.000Z")
-		}
-		return t, nil
-	}
-	if t, ok := parseTime(text, monthFirst); ok && likely(t) {
-		return t, nil
-	}
-	whole, fraction, _ := strings.Cut(text, ".")
-	n, err := strconv.ParseInt(whole, 10, 64)
-	part, fractionErr := strconv.ParseFloat("0."+fraction, 64)
-	for _, unit := range []time.Duration{time.Second, time.Millisecond, time.Microsecond, time.Nanosecond} {
-		if t := sinceEpoch(n, unit).Add(time.Duration(part * float64(unit))); cmp.Or(err, fractionErr) == nil && likely(t) {
-			return t, nil
-		}
-	}
-	return time.Time{}, errors.New("is not a timestamp; export times as 2026-03-02T08:00:00.000Z or as milliseconds since 1970")
 }
 
 // buildBodies points each row at its body, and counts the rows that have none that can be sent.

@@ -23,6 +23,8 @@ type settings struct {
 	types        []typedColumn
 	queryColumns []string
 	budget       int
+	// tabular is set where the input can only be a table, and no bodies are made of it.
+	tabular bool
 	// typeFromIndex is set where QueryType is only the default, which a query's own replaces.
 	typeFromIndex bool
 	// applied holds the flags for rows that some input has had a use for.

@@ -68,6 +68,8 @@ type source struct {
 	sink sink
 
 	readAs string
+	// separator is that of the CSV being read.
+	separator rune
 	// piecemeal is set where the records are pieces and not a user's whole bodies:
 	// lines of text, or the elements of an array too large for one request.
 	piecemeal bool
@@ -205,6 +207,8 @@ func (s *source) detect(name string, head []byte) format {
 		return named
 	case looksLikeJSON(head):
 		return jsonFormat
+	case s.tabular:
+		return csvFormat
 	case s.Replay == "" && len(s.queryColumns) == 0 && !s.isModel() && !namesAQuery(head):
 		return textFormat
 	case extension == ".txt" && !sniffDialect(head, csvFormat).regular:

@@ -13,6 +13,7 @@ import (
 
 // trace is logged traffic in order of arrival, timed from its first request.
 type trace struct {
+	start  time.Time
 	rows   []logged
 	speed  float64
 	random *rand.Rand
@@ -33,6 +34,7 @@ func newTrace(rows []logged, speed float64, random *rand.Rand) (*trace, error) {
 		sortByTime(rows)
 	}
 	start := rows[0].at
+	t.start = time.Unix(0, int64(start)).UTC()
 	for i := range rows {
 		rows[i].at -= start
 	}
