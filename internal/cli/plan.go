@@ -26,7 +26,7 @@ const (
 )
 
 // pathFlags name files, which a plan gives from its own folder.
-var pathFlags = []string{"payload", "replay", "ca-cert", "baseline", "out", "raw", "from", "binary", "bundle"}
+var pathFlags = []string{"payload", "replay", "traffic", "ca-cert", "baseline", "out", "raw", "from", "binary", "bundle"}
 
 // rivalFlags are ways to say one thing. One on the command line beats all its rivals in a plan.
 var rivalFlags = [][]string{{"endpoint", "index", "url"}, {"rate", "concurrency", "replay"}, {"shape", "concurrency", "replay"}, {"payload", "replay"}}

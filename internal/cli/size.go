@@ -24,6 +24,7 @@ type sizeJob struct {
 	from         string
 	latency      time.Duration
 	verify, keep bool
+	traffic      trafficInput
 }
 
 func (a *app) sizeCommand() *cobra.Command {
@@ -48,6 +49,7 @@ target briefly, so use a staging copy. TARGET is --endpoint, --index or --url.`,
 func (j *sizeJob) addFlags(f *pflag.FlagSet) {
 	j.addTargetFlags(f)
 	j.addGoalFlags(f)
+	j.addTrafficFlags(f)
 	f.DurationVar(&j.goal.Budget, "budget", sizing.DefaultBudget, "most time under load; less makes the answer more cautious")
 	f.BoolVar(&j.verify, "verify", false, "resize the target, prove the answer at the peak, and put it back")
 	f.BoolVar(&j.keep, "keep", false, "leave a size that --verify has proved in place")
@@ -59,6 +61,9 @@ func (j *sizeJob) addFlags(f *pflag.FlagSet) {
 
 func (j *sizeJob) run(ctx context.Context, a *app) error {
 	plan, err := j.commonPlan()
+	if err == nil {
+		err = j.readTraffic(ctx, a)
+	}
 	switch {
 	case err != nil:
 		return err
@@ -130,7 +135,7 @@ func (j *sizeJob) fromLatency(a *app, plan result.Plan) error {
 }
 
 func (j *sizeJob) fromSaved(a *app, plan result.Plan) error {
-	if err := j.onlyGoal("to --from, which sends no load", "from", "out", "current-target-qps"); err != nil {
+	if err := j.onlyGoal("to --from, which sends no load", append(trafficFlags, "from", "out", "current-target-qps")...); err != nil {
 		return err
 	}
 	run, err := openMeasurements(j.from, j.slo)
@@ -147,6 +152,9 @@ func (j *sizeJob) fromSaved(a *app, plan result.Plan) error {
 		goal.Overrides = plan.Goal.Overrides
 	}
 	maps.Copy(goal.Overrides, plan.Goal.Overrides)
+	if err := j.loadTraffic(run); err != nil {
+		return err
+	}
 	takeTraffic(goal, run.Payload.Trace)
 	if err := checkGoal(*goal); err != nil {
 		return err
@@ -169,6 +177,9 @@ func (j *sizeJob) fromSaved(a *app, plan result.Plan) error {
 }
 
 func (j *sizeJob) plan(ctx context.Context, s *session) error {
+	if err := j.loadLiveTraffic(s); err != nil {
+		return err
+	}
 	goal := &s.run.Plan.Goal
 	takeTraffic(goal, s.run.Payload.Trace)
 	if err := checkGoal(*goal); err != nil {
