@@ -51,5 +51,6 @@ func TestReplayIsTheTrafficOfASizing(t *testing.T) {
 	p := sh.loadtest(quickSizing + "--replay trace.csv --speed 2 --out sized")
 	run := p.saved()
 	p.expect(run.Traffic.Requests() == float64(run.Payload.Trace.Requests) &&
-		(run.Traffic.Span()-run.Payload.Trace.Span).Abs() <= time.Millisecond, "every request of the replay, at its speed")
+		(run.Traffic.Span()-run.Payload.Trace.Span).Abs() <= time.Millisecond,
+		"every request of the replay, at its speed")
 }

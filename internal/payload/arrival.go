@@ -24,7 +24,8 @@ const (
 // The errors of ParseArrival, which read on from the words "the time X".
 var (
 	ErrDateOrder = errors.New("can be read with the day or the month first; export times as 2026-03-02T08:00:00.000Z")
-	errNoTime    = errors.New("is not a timestamp; export times as 2026-03-02T08:00:00.000Z or as milliseconds since 1970")
+	errNoTime    = errors.New("is not a timestamp; export times as 2026-03-02T08:00:00.000Z " +
+		"or as milliseconds since 1970")
 )
 
 // zoneOffsets are the short names of zones that mean one thing only, as CST, IST and BST do not.

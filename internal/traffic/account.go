@@ -37,12 +37,13 @@ func (a *account) noteLimits(t *result.Traffic) {
 		}
 		const burst = 10 // one part in this many of an interval
 		a.find(severity, "traffic_coarse", "The traffic has one figure for every %s, which hides shorter bursts: "+
-			"%s at twice the rate shows as only 10%% more. The real peak may be above the %.4g QPS of the busiest interval. "+
-			"Give one row for each request, or a count for each second, to size for bursts.",
+			"%s at twice the rate shows as only 10%% more. The real peak may be above the %.4g QPS of the busiest "+
+			"interval. Give one row for each request, or a count for each second, to size for bursts.",
 			Length(t.Interval), Length(t.Interval/burst), float64(slices.Max(t.Counts))/t.Interval.Seconds())
 	}
-	a.find(result.Note, "traffic_hides_throttling", "Inference tables, and metrics of served requests, leave out requests "+
-		"that got a 429. If the target was throttling, the real demand was higher than this traffic; --growth allows for that.")
+	a.find(result.Note, "traffic_hides_throttling",
+		"Inference tables, and metrics of served requests, leave out requests that got a 429. If the target was "+
+			"throttling, the real demand was higher than this traffic; --growth allows for that.")
 }
 
 // Length words a stretch of time to three digits.

@@ -119,20 +119,23 @@ func explainGaps(g grid, zeros int, filled []bool, a *account) error {
 		}
 	}
 	if 2*missing > g.size {
-		return fmt.Errorf("%s of the intervals of %s have no value, which is too many to fill in; write 0 where there was "+
-			"no traffic, or export a stretch with fewer gaps", percentOf(missing, g.size), Length(g.interval()))
+		return fmt.Errorf("%s of the intervals of %s have no value, which is too many to fill in; write 0 where there "+
+			"was no traffic, or export a stretch with fewer gaps", percentOf(missing, g.size), Length(g.interval()))
 	}
 	if zeros > 0 {
 		a.say("intervals with no row (%d) count as zero", zeros)
-		a.find(result.Warning, "traffic_gaps", "%d of the traffic's %d intervals (%s) have no row, and count as having no requests. "+
-			"If the export lost them, the bill is too low: give them rows with an empty value, and they are filled in.",
+		a.find(result.Warning, "traffic_gaps",
+			"%d of the traffic's %d intervals (%s) have no row, and count as having no requests. "+
+				"If the export lost them, the bill is too low: give them rows with an empty value, and they are "+
+				"filled in.",
 			zeros, g.size, percentOf(zeros, g.size))
 	}
 	if missing > 0 {
 		a.say("intervals with no value (%d) are filled in", missing)
-		a.find(result.Warning, "traffic_gaps_filled", "%d of the traffic's %d intervals (%s) lack a value. Each gets the higher of "+
-			"the values beside its gap or, in a gap of over an hour, of the same time on the days before and after. "+
-			"Write 0 where there was no traffic.", missing, g.size, percentOf(missing, g.size))
+		a.find(result.Warning, "traffic_gaps_filled",
+			"%d of the traffic's %d intervals (%s) lack a value. Each gets the higher of "+
+				"the values beside its gap or, in a gap of over an hour, of the same time on the days before and "+
+				"after. Write 0 where there was no traffic.", missing, g.size, percentOf(missing, g.size))
 	}
 	if zeros+missing == 0 {
 		a.say("no gaps")
@@ -154,8 +157,9 @@ func noteSilence(t *result.Traffic, a *account) {
 	const shortest, expected = 10 * time.Minute, 30
 	silence := time.Duration(longest) * t.Interval
 	if silence >= shortest && t.Requests()*float64(longest)/float64(len(t.Counts)) > expected {
-		a.find(result.Warning, "traffic_gaps", "No request is logged for %s from %s, which counts as idle time. If logging was off "+
-			"or rows are missing, the bill is too low: export a stretch with no hole.",
+		a.find(result.Warning, "traffic_gaps",
+			"No request is logged for %s from %s, which counts as idle time. If logging was off "+
+				"or rows are missing, the bill is too low: export a stretch with no hole.",
 			Length(silence), stamp(t.Start.Add(time.Duration(end-longest)*t.Interval)))
 	}
 }
@@ -178,8 +182,10 @@ func mendClockChanges(t *result.Traffic, a *account) {
 			copy(t.Counts[i:i+n], t.Counts[i-n:i])
 			a.say("the empty hour from %s, when clocks may have gone forward, repeats the hour before", stamp(hour))
 		case during > doubled*max(before, after, enough):
-			a.find(result.Warning, "traffic_clock_change", "The hour from %s has %.1f times the requests of those beside it, and "+
-				"clocks may have gone back then. If so the peak is overstated: export the times in UTC, or with their zone.",
+			a.find(result.Warning, "traffic_clock_change",
+				"The hour from %s has %.1f times the requests of those beside it, and "+
+					"clocks may have gone back then. If so the peak is overstated: export the times in UTC, or with "+
+					"their zone.",
 				stamp(hour), during/max(before, after))
 		}
 	}

@@ -77,8 +77,8 @@ func (set *seriesSet) grid() (grid, error) {
 	if !even { // a sparse count has more gaps than rows, yet its rows are still on a grid
 		step = steps[0]
 		if step < int64(finestBin) || slices.ContainsFunc(steps, func(s int64) bool { return s%step != 0 }) {
-			return grid{}, errors.New("the times are not evenly spaced, so it is unclear what time each value covers; " +
-				"export one row for each second or minute, or keep only the times if each row is one request")
+			return grid{}, errors.New("the times are not evenly spaced, so it is unclear what time each value " +
+				"covers; export one row for each second or minute, or keep only the times if each row is one request")
 		}
 	}
 	g := grid{first: first, step: step}
@@ -111,8 +111,9 @@ func (set *seriesSet) traffic(unit Unit, a *account) (*result.Traffic, error) {
 	}
 	// By the second a rate is a count, and they differ only in what a missing row means.
 	if !m.known() && (g.interval() != time.Second || len(set.all[0].points) < g.size) {
-		return nil, fmt.Errorf("%s may be requests a second, or requests in each %s; say which with --traffic-unit qps|count, "+
-			"or keep only the times if each row is one request", payload.Quoted(set.all[0].String()), Length(g.interval()))
+		return nil, fmt.Errorf("%s may be requests a second, or requests in each %s; say which with --traffic-unit "+
+			"qps|count, or keep only the times if each row is one request", payload.Quoted(set.all[0].String()),
+			Length(g.interval()))
 	}
 	m.count = m.per == 0
 	a.say("%s as %v, every %s", payload.Quoted(set.all[0].column), m, Length(g.interval()))
@@ -136,17 +137,21 @@ func (set *seriesSet) traffic(unit Unit, a *account) (*result.Traffic, error) {
 func (set *seriesSet) explainRepeats(repeats, conflicts int, g grid, a *account) error {
 	times := set.points - repeats - conflicts
 	// Beyond two such hours, or a third of a short file, the rows are more likely to be series that lost their labels.
-	if hours := 2 * len(set.byKey) * int(max(time.Hour/g.interval(), 1)); conflicts > min(max(hours, times/100), times/3+1) {
-		return fmt.Errorf("%d rows repeat a time with another value, and no column tells them apart; add them up before "+
-			"the export, keep the column that names their series, or keep only the times if each row is one request", conflicts)
+	inTwoHours := 2 * len(set.byKey) * int(max(time.Hour/g.interval(), 1))
+	if conflicts > min(max(inTwoHours, times/100), times/3+1) {
+		return fmt.Errorf("%d rows repeat a time with another value, and no column tells them apart; add them up "+
+			"before the export, keep the column that names their series, or keep only the times if each row is one "+
+			"request", conflicts)
 	}
 	if repeats > 0 {
 		a.say("repeated rows (%d) count once", repeats)
 	}
 	if conflicts > 0 {
 		a.say("a time with several values has the highest")
-		a.find(result.Warning, "traffic_repeated_times", "%d rows repeat a time with another value, as when exports overlap or "+
-			"clocks go back, and the highest is used. If they should be added, add them up before the export.", conflicts)
+		a.find(result.Warning, "traffic_repeated_times",
+			"%d rows repeat a time with another value, as when exports overlap or "+
+				"clocks go back, and the highest is used. If they should be added, add them up before the export.",
+			conflicts)
 	}
 	return nil
 }

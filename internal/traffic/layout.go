@@ -76,7 +76,8 @@ func findLayout(columns []column, separator rune, unit Unit) (l layout, err erro
 		l.values, cells = append(l.values, c.name), append(cells, c.cells...)
 	}
 	for _, c := range columns {
-		if !slices.Contains(l.values, c.name) && len(c.cells) > 0 && (namesLabel(c.name) || !c.mostly(isNumber)) {
+		isLabel := len(c.cells) > 0 && !bodyNames.isName(c.name) && (namesLabel(c.name) || !c.mostly(isNumber))
+		if isLabel && !slices.Contains(l.values, c.name) {
 			l.labels = append(l.labels, c.name)
 		}
 	}
@@ -152,7 +153,8 @@ func findValues(columns []column, times []int64, unit Unit) ([]column, error) {
 	var named, possible []column
 	logged, measured := false, false
 	for _, c := range columns {
-		logged = logged || requestNames.isName(c.name)
+		isSeries := bodyNames.isName(c.name) && c.holdsAmounts()
+		logged = logged || requestNames.isName(c.name) && !isSeries
 		measured = measured || c.mostly(isNumber) && !namesLabel(c.name)
 		switch {
 		case namesTraffic(c.name) && (len(c.cells) == 0 || c.mostly(isNumber)):
@@ -177,8 +179,8 @@ func findValues(columns []column, times []int64, unit Unit) ([]column, error) {
 			"column qps or count, or keep only the times if each row is one request",
 			Length(time.Duration(step)), payload.Listed(namesOf(columns)))
 	case unit != "":
-		return nil, errors.New("--traffic-unit does not apply, as no column holds a number of requests and so each row " +
-			"is one; leave it out, or name that column qps or count")
+		return nil, errors.New("--traffic-unit does not apply, as no column holds a number of requests and so " +
+			"each row is one; leave it out, or name that column qps or count")
 	}
 	return nil, nil
 }

@@ -39,7 +39,7 @@ func vocabularyOf(text string) vocabulary { return strings.Fields(text) }
 var (
 	timeWords = vocabularyOf("time timestamp ts datetime date epoch unix at start bucket window interval period " +
 		"second minute hour day t")
-	// bodyNames are never looked at.
+	// bodyNames are never quoted or kept.
 	bodyNames = vocabularyOf("request response")
 	// requestNames are columns that only a table with one row for each request has.
 	requestNames = vocabularyOf("request response samplingfraction databricksrequestid clientrequestid requestid " +
@@ -48,15 +48,16 @@ var (
 	requestWords = vocabularyOf("requests request reqs req queries calls invocations hits")
 	countWords   = vocabularyOf("count cnt n num number sum")
 	// amountWords say that a column is the traffic, and plainWords may stand beside them.
-	amountWords = slices.Concat(requestWords, countWords, vocabularyOf("qps rps tps qpm rpm value rate traffic throughput total"))
-	plainWords  = vocabularyOf("of per s sec second m minute h hr hour http all 1")
-	totalNames  = vocabularyOf("total all sum overall")
+	amountWords = slices.Concat(requestWords, countWords,
+		vocabularyOf("qps rps tps qpm rpm value rate traffic throughput total"))
+	plainWords = vocabularyOf("of per s sec second m minute h hr hour http all 1")
+	totalNames = vocabularyOf("total all sum overall")
 
 	// labelWords name numbers that tell series apart, and otherWords numbers that are no amount of requests.
 	labelWords = vocabularyOf("status code id version port shard")
 	otherWords = vocabularyOf("latency duration elapsed ms millis time timestamp date bytes size length token tokens " +
-		"p50 p75 p90 p95 p99 quantile percentile cpu gpu memory mem percent percentage pct ratio fraction utilization " +
-		"concurrency replicas cost unnamed index year month week weekday")
+		"p50 p75 p90 p95 p99 quantile percentile cpu gpu memory mem percent percentage pct ratio fraction " +
+		"utilization concurrency replicas cost unnamed index year month week weekday")
 	statisticWords = vocabularyOf("min minimum max maximum avg average mean median peak")
 )
 
@@ -113,18 +114,19 @@ func measureOf(text string) measure {
 	if arithmetic.MatchString(selectors.ReplaceAllString(text, "")) {
 		return measure{} // rate(x) * 60 is no longer per second
 	}
-	if match := perTime.FindStringSubmatch(strings.Join(words(strings.ReplaceAll(text, "/", " per ")), " ")); match != nil {
+	all := words(strings.ReplaceAll(text, "/", " per "))
+	if match := perTime.FindStringSubmatch(strings.Join(all, " ")); match != nil {
 		return measure{per: timeUnits[(match[1] + match[2])[0]]}
 	}
 	if match := increaseOf.FindStringSubmatch(text); match != nil {
 		window, _ := model.ParseDuration(match[1]) // what is not a duration leaves the measure unknown
 		return measure{per: time.Duration(window)}
 	}
-	all := words(text)
 	switch {
 	case rateQuery.MatchString(text):
 		return measure{per: time.Second}
-	case slices.Contains(all, "rate") || slices.Contains(all, "per") || statisticWords.inName(text) && !strings.Contains(text, "as_count"):
+	case slices.Contains(all, "rate") || slices.Contains(all, "per") ||
+		statisticWords.inName(text) && !strings.Contains(text, "as_count"):
 		return measure{}
 	case slices.Contains(all, "count") || slices.Contains(all, "cnt"):
 		return measure{count: true}

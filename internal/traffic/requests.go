@@ -50,13 +50,11 @@ func (l *requestLog) add(t time.Time, rows, requests float64) error {
 }
 
 func (l *requestLog) cover(first, last int64) error {
-	if last-first > int64(MaxSpan) {
-		return checkSpan(time.Unix(0, first), time.Unix(0, last))
+	finest, err := BinWidth(time.Unix(0, first), time.Unix(0, last))
+	if err != nil {
+		return err
 	}
-	width := l.width
-	for last/width-first/width >= result.MaxTrafficIntervals {
-		width *= 10
-	}
+	width := int64(finest)
 	if bins := last/width - first/width + 1; width != l.width || bins > int64(len(l.ring)) {
 		ring := make([]float64, 1<<bits.Len64(uint64(bins-1)))
 		l.each(func(at int64, requests float64) { ring[at/width&int64(len(ring)-1)] += requests })
@@ -99,12 +97,14 @@ func (l *requestLog) traffic(a *account) (*result.Traffic, error) {
 	interval, sampled := l.resolution(), l.requests > l.rows*(1+1e-9)
 	if sampled {
 		interval = l.smoothed(interval)
-		a.find(result.Note, "traffic_sampled", "By their sampling_fraction the %.0f logged requests stand for %.0f. They are "+
-			"counted every %s, since in less time the luck of the sample would pass for bursts.",
+		a.find(result.Note, "traffic_sampled",
+			"By their sampling_fraction the %.0f logged requests stand for %.0f. They are "+
+				"counted every %s, since in less time the luck of the sample would pass for bursts.",
 			l.rows, l.requests, Length(time.Duration(interval)))
 	}
 	return &result.Traffic{
-		Start: time.Unix(0, l.start()).UTC(), Interval: time.Duration(interval), Counts: l.counts(interval), Exact: !sampled,
+		Start: time.Unix(0, l.start()).UTC(), Interval: time.Duration(interval), Counts: l.counts(interval),
+		Exact: !sampled,
 	}, nil
 }
 

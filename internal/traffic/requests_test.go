@@ -63,20 +63,22 @@ func TestLogsInEveryForm(t *testing.T) {
 	}
 	var columnar, packed bytes.Buffer
 	var rows []row
-	for _, ms := range []time.Duration{3, 0, 3} {
-		rows = append(rows, row{"2026-06-01", monday.Add(ms * time.Millisecond), `{"a":"private"}`})
+	for _, ms := range []int{3, 0, 3} {
+		rows = append(rows, row{"2026-06-01", monday.Add(time.Duration(ms) * time.Millisecond), `{"a":"private"}`})
 	}
 	if err := parquet.Write(&columnar, rows); err != nil {
 		t.Fatal(err)
 	}
-	const legacy = "date,timestamp_ms,status_code,request\n2026-06-01,1780272000003,200,\"{\"\"a\"\":\n\"\"private\"\"}\"\n" +
+	const legacy = "date,timestamp_ms,status_code,request\n" +
+		"2026-06-01,1780272000003,200,\"{\"\"a\"\":\n\"\"private\"\"}\"\n" +
 		"2026-06-01,1780272000000,200,\n2026-06-01,1780272000003,429,null\n"
 	zipper := gzip.NewWriter(&packed)
-	io.WriteString(zipper, legacy)
+	_, _ = io.WriteString(zipper, legacy)
 	zipper.Close()
 	for name, text := range map[string]string{
 		"legacy": legacy, "gzip": packed.String(), "Parquet": columnar.String(),
-		"JSON Lines": `{"event_time":"2026-06-01T00:00:00.003Z"}` + "\n" + `{"request":{"a":"private"},"event_time":1780272000000}` +
+		"JSON Lines": `{"event_time":"2026-06-01T00:00:00.003Z"}` + "\n" +
+			`{"request":{"a":"private"},"event_time":1780272000000}` +
 			"\n" + `{"event_time":"2026-06-01T02:00:00.003+02:00","sampling_fraction":1}`,
 		"other numbers": "TIMESTAMP,ContextTokens,score\n1780272000.003,10,1\n1780272000.000,20,2\n1780272000.003,30,3",
 	} {
@@ -93,7 +95,8 @@ func TestLogsInEveryForm(t *testing.T) {
 func TestFolderOfPartsWithColumnsInAnyOrder(t *testing.T) {
 	dir := t.TempDir()
 	for name, text := range map[string]string{
-		"part-0.csv": "time,count\n1780272000,1\n1780272060,2", "part-1.csv": "count,time\n3,1780272120", "_SUCCESS": "",
+		"part-0.csv": "time,count\n1780272000,1\n1780272060,2", "part-1.csv": "count,time\n3,1780272120",
+		"_SUCCESS": "",
 	} {
 		if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600); err != nil {
 			t.Fatal(err)
@@ -160,9 +163,9 @@ func stream(b *testing.B, header string, rows int, row func(line []byte, i int) 
 	r, w := io.Pipe()
 	go func() {
 		out := bufio.NewWriterSize(w, 64<<10)
-		out.WriteString(header)
+		_, _ = out.WriteString(header)
 		for i := range rows {
-			out.Write(row(out.AvailableBuffer(), i))
+			_, _ = out.Write(row(out.AvailableBuffer(), i))
 		}
 		w.CloseWithError(out.Flush())
 	}()
@@ -193,7 +196,8 @@ func BenchmarkMonthByTheSecond(b *testing.B) {
 func BenchmarkRequestRows(b *testing.B) {
 	random, rows := rand.New(rand.NewPCG(3, 3)), b.N+1
 	got := stream(b, "timestamp_ms,status_code\n", rows, func(line []byte, _ int) []byte {
-		return append(strconv.AppendInt(line, monday.UnixMilli()+random.Int64N((97*day).Milliseconds()), 10), ",200\n"...)
+		return append(strconv.AppendInt(line, monday.UnixMilli()+random.Int64N((97*day).Milliseconds()), 10),
+			",200\n"...)
 	})
 	if got.Requests() != float64(rows) {
 		b.Fatal(got.Requests())

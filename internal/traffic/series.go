@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	// mostPoints keeps the values of all series within 256 MB. It is six series for a month by the second.
-	mostPoints = 1 << 24
+	// MaxValues keeps the values of all series within 256 MB. It is six series for a month by the second.
+	MaxValues  = 1 << 24
 	mostSeries = 10_000
 )
 
@@ -46,7 +46,7 @@ type seriesSet struct {
 }
 
 var errTooMuch = fmt.Errorf("there are over %d series or %d values; add the series up before the export, "+
-	"or export longer intervals", mostSeries, mostPoints)
+	"or export longer intervals", mostSeries, MaxValues)
 
 func (set *seriesSet) add(key seriesKey, at time.Time, cell string, weight float64) error {
 	s := set.byKey[key]
@@ -57,7 +57,7 @@ func (set *seriesSet) add(key seriesKey, at time.Time, cell string, weight float
 		s = &series{seriesKey: seriesKey{key.column, strings.Clone(key.label)}}
 		set.byKey[s.seriesKey], set.all = s, append(set.all, s)
 	}
-	if set.points++; set.points > mostPoints || len(set.all) > mostSeries {
+	if set.points++; set.points > MaxValues || len(set.all) > mostSeries {
 		return errTooMuch
 	}
 	value, per, ok := set.parse(cell)
@@ -68,7 +68,8 @@ func (set *seriesSet) add(key seriesKey, at time.Time, cell string, weight float
 		return fmt.Errorf("%s in the column %s is not a number of requests; correct it, or leave the cell empty",
 			payload.Quoted(cell), payload.Quoted(key.column))
 	case per != 0 && s.per != 0 && per != s.per:
-		return fmt.Errorf("the column %s changes its unit at %s; export it in one", payload.Quoted(key.column), payload.Quoted(cell))
+		return fmt.Errorf("the column %s changes its unit at %s; export it in one", payload.Quoted(key.column),
+			payload.Quoted(cell))
 	}
 	s.per, s.points = cmp.Or(s.per, per), append(s.points, point{at.UnixNano(), value * weight})
 	return nil
@@ -85,7 +86,9 @@ func (s *series) sum() (sum float64) {
 
 // dropRepeats sorts the points and keeps the highest for each time. It counts the times whose values differed.
 func (s *series) dropRepeats() (repeats, conflicts int) {
-	slices.SortFunc(s.points, func(a, b point) int { return cmp.Or(cmp.Compare(a.at, b.at), cmp.Compare(b.value, a.value)) })
+	slices.SortFunc(s.points, func(a, b point) int {
+		return cmp.Or(cmp.Compare(a.at, b.at), cmp.Compare(b.value, a.value))
+	})
 	kept := s.points[:1]
 	for _, p := range s.points[1:] {
 		switch last := kept[len(kept)-1]; {
@@ -129,12 +132,14 @@ func (set *seriesSet) choose(a *account) error {
 		other := set.all[0].column != s.column
 		if other && (namesTraffic(s.column) || isStatistic(s.column) || isStatistic(set.all[0].column)) ||
 			s.label != set.all[0].label && (isStatistic(s.label) || otherWords.inName(s.label)) {
-			return fmt.Errorf("the series (%s) are not parts that add up; export only the one that holds the requests", names)
+			return fmt.Errorf("the series (%s) are not parts that add up; export only the one that holds the requests",
+				names)
 		}
 	}
 	a.say("the sum of %d series", len(set.all))
-	a.find(result.Warning, "traffic_series_added", "The traffic is the sum of %d series, each from its first value to its "+
-		"last: %s. If they overlap, or are not all this target's, export only the right one.", len(set.all), names)
+	a.find(result.Warning, "traffic_series_added",
+		"The traffic is the sum of %d series, each from its first value to its "+
+			"last: %s. If they overlap, or are not all this target's, export only the right one.", len(set.all), names)
 	return nil
 }
 
@@ -168,7 +173,8 @@ func (set *seriesSet) total() *series {
 	for _, p := range largest.points {
 		var rest float64
 		for _, s := range set.all {
-			i, found := slices.BinarySearchFunc(s.points, p.at, func(q point, at int64) int { return cmp.Compare(q.at, at) })
+			i, found := slices.BinarySearchFunc(s.points, p.at,
+				func(q point, at int64) int { return cmp.Compare(q.at, at) })
 			if found && s != largest && s.points[i].value > 0 {
 				rest += s.points[i].value
 			}

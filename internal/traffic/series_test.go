@@ -22,27 +22,36 @@ var exports = map[string]string{
 	"by status":        byMinute("Time,200,500", "@,1 req/s,", "@,1.5 req/s,0.5 req/s", "@,1.2K req/s,"),
 	"same names":       byMinute("Time,pod,pod", "@,1 rps,0 rps", "@,1 rps,1 rps", "@,600 rps,600 rps"),
 	"named total":      byMinute("Time,a,Total", "@,1 rps,1 rps", "@,1 rps,2 rps", "@,6 rps,1200 rps"),
-	"unnamed total":    byMinute("Time,a,b,c", "@,1 rps,1 rps,0 rps", "@,1 rps,2 rps,1 rps", "@,1K rps,1.2K rps,200 rps"),
-	"PromQL":           byMinute(`Time,sum(rate(http_duration_seconds_count{code=200}[5m]))`, "@,1", "@,2", "@,1200"),
-	"PromQL's window":  byMinute(`Time,increase(hits_total[5m])`, "@,300", "@,600", "@,360000"),
-	"date and time":    table("date,time,qps", monday, time.Minute, "2006-01-02,15:04", "@,1", "@,2", "@,1200"),
-	"start and end":    "end,start,qps\n2026-06-01 00:01,2026-06-01 00:00,1\n2026-06-01 00:02,2026-06-01 00:01,2\n2026-06-01 00:03,2026-06-01 00:02,1200",
-	"zones, reversed":  "time,qps\n2026-05-31 17:02:00 PDT,1200\n2026-06-01T05:31:00+05:30,2\n2026-06-01T00:00:00Z,1\n1780272000,1",
-	"late scrapes":     "time,qps\n1780272000,1\n1780272060.2,2\n1780272120.1,1200",
-	"Datadog": "query,group,time,value\n" + strings.ReplaceAll("Q,host:a,2026-06-01T00:00:00Z,60\nQ,host:a,2026-06-01T00:01:00Z,60\n"+
-		"Q,host:b,2026-06-01T00:01:00Z,60\nQ,host:b,2026-06-01T00:02:00Z,72000\n", "Q", "sum:hits{*} by {host}.as_count()"),
+	"unnamed total": byMinute("Time,a,b,c", "@,1 rps,1 rps,0 rps", "@,1 rps,2 rps,1 rps",
+		"@,1K rps,1.2K rps,200 rps"),
+	"PromQL":          byMinute(`Time,sum(rate(http_duration_seconds_count{code=200}[5m]))`, "@,1", "@,2", "@,1200"),
+	"PromQL's window": byMinute(`Time,increase(hits_total[5m])`, "@,300", "@,600", "@,360000"),
+	"date and time":   table("date,time,qps", monday, time.Minute, "2006-01-02,15:04", "@,1", "@,2", "@,1200"),
+	"start and end": "end,start,qps\n2026-06-01 00:01,2026-06-01 00:00,1\n" +
+		"2026-06-01 00:02,2026-06-01 00:01,2\n2026-06-01 00:03,2026-06-01 00:02,1200",
+	"zones, reversed": "time,qps\n2026-05-31 17:02:00 PDT,1200\n" +
+		"2026-06-01T05:31:00+05:30,2\n2026-06-01T00:00:00Z,1\n1780272000,1",
+	"late scrapes": "time,qps\n1780272000,1\n1780272060.2,2\n1780272120.1,1200",
+	"Datadog": "query,group,time,value\n" + strings.ReplaceAll(
+		"Q,host:a,2026-06-01T00:00:00Z,60\nQ,host:a,2026-06-01T00:01:00Z,60\n"+
+			"Q,host:b,2026-06-01T00:01:00Z,60\nQ,host:b,2026-06-01T00:02:00Z,72000\n", "Q",
+		"sum:hits{*} by {host}.as_count()"),
 	"Datadog's API": `{"series":[{"expression":"sum:hits{*}.as_rate()",` +
 		`"pointlist":[[1780272000000.0,1],[1780272060000.0,2],[1780272120000.0,1200]]}]}`,
-	"CloudWatch": table("Id,m1\nStatusCode,Complete\nMessages,\nFull label,AWS/ApplicationELB RequestCount\nLabel,RequestCount",
+	"CloudWatch": table("Id,m1\nStatusCode,Complete\nMessages,\nFull label,AWS/ApplicationELB "+
+		"RequestCount\nLabel,RequestCount",
 		monday, time.Minute, "2006/01/02 15:04:05", "@,60", "@,120", "@,72000"),
 	"CloudWatch's API": `{"Label":"RequestCount","Datapoints":[{"Timestamp":"2026-06-01T00:02:00+00:00","Sum":72000.0},
 		{"Timestamp":"2026-06-01T00:00:00+00:00","Sum":60.0},{"Timestamp":"2026-06-01T00:01:00+00:00","Sum":120.0}]}`,
 	"CloudWatch's other API": `{"MetricDataResults":[{"Id":"m1","Label":"RequestCount",` +
-		`"Timestamps":["2026-06-01T00:02:00Z","2026-06-01T00:01:00Z","2026-06-01T00:00:00Z"],"Values":[72000,120,60]}]}`,
-	"JSON Lines":        byMinute("", `{"t":"@","qps":1}`, `{"qps":2,"t":"@"}`, `{"t":"@","qps":"1200","p99":3}`),
-	"pandas' JSON":      `{"time":{"0":1780272000000,"1":1780272060000,"2":1780272120000},"qps":{"0":1,"1":2,"2":1200}}`,
+		`"Timestamps":["2026-06-01T00:02:00Z","2026-06-01T00:01:00Z","2026-06-01T00:00:00Z"],` +
+		`"Values":[72000,120,60]}]}`,
+	"JSON Lines": byMinute("", `{"t":"@","qps":1}`, `{"qps":2,"t":"@"}`, `{"t":"@","qps":"1200","p99":3}`),
+	"pandas": `{"time":{"0":1780272000000,"1":1780272060000,"2":1780272120000},` +
+		`"qps":{"0":1,"1":2,"2":1200}}`,
 	"counts of samples": byMinute("time,count,sampling_fraction", "@,6,0.1", "@,12,0.1", "@,720,0.01"),
-	"labelled by code":  "time,status_code,count\n1780272000,200,60\n1780272060,200,60\n1780272060,500,60\n1780272120,200,72000",
+	"by " +
+		"code": "time,status_code,count\n1780272000,200,60\n1780272060,200,60\n1780272060,500,60\n1780272120,200,72000",
 }
 
 func TestExports(t *testing.T) {
@@ -61,7 +70,7 @@ func TestExports(t *testing.T) {
 }
 
 func TestUnitFlagSettlesWhatTheHeaderLeavesOpen(t *testing.T) {
-	for _, header := range []string{"value", "ranker", "rate", "Requests", "rate(x[5m]) * 60", "Average"} {
+	for _, header := range []string{"value", "ranker", "rate", "Request", "Requests", "rate(x[5m]) * 60", "Average"} {
 		text := byMinute("time,"+header, "@,1.5", "@,3")
 		if _, _, err := read(text, ""); err == nil || !strings.Contains(err.Error(), "--traffic-unit qps|count") {
 			t.Errorf("%s gave %v", header, err)
@@ -122,7 +131,8 @@ func TestGaps(t *testing.T) {
 		{byMinute("time,rpm", "@,5", "@,9", "", "@,8"), "traffic_gaps_filled", []float32{5, 9, 9, 8}},
 		{byMinute("time,rpm", "@,NaN", "@,9", "@,8"), "traffic_gaps_filled", []float32{9, 9, 8}},
 		{byMinute("time,a rpm,b rpm", "@,1,10", "@,2,", "@,3,20"), "traffic_gaps_filled", []float32{11, 22, 23}},
-		{byMinute("time,count", "@,1", "", "", "@,2", "@,3", "", "", "@,4"), "traffic_gaps", []float32{1, 0, 0, 2, 3, 0, 0, 4}},
+		{byMinute("time,count", "@,1", "", "", "@,2", "@,3", "", "", "@,4"), "traffic_gaps",
+			[]float32{1, 0, 0, 2, 3, 0, 0, 4}},
 	} {
 		got, findings := mustRead(t, c.text, "")
 		if wantCounts(t, got, time.Minute, c.want...); !hasFinding(findings, c.finding) {
@@ -159,7 +169,8 @@ func TestChangesOfClocksLoseNothing(t *testing.T) {
 				if minute >= 0 {
 					offset = c.after
 				}
-				text += c.at.Add(time.Duration(minute)*time.Minute).In(time.FixedZone("", offset*3600)).Format(layout) + ",7\n"
+				text += c.at.Add(time.Duration(minute)*time.Minute).In(time.FixedZone("", offset*3600)).Format(layout) +
+					",7\n"
 			}
 			got, _ := mustRead(t, text, "")
 			wantCounts(t, got, 5*time.Minute, slices.Repeat([]float32{7}, 12*hours)...)
@@ -178,14 +189,16 @@ func TestDayAndMonthAreToldApartByTheRunOfDays(t *testing.T) {
 
 func TestOrderZonesAndRepeatsChangeNothing(t *testing.T) {
 	rapid.Check(t, func(r *rapid.T) {
-		step := rapid.SampledFrom([]time.Duration{time.Second, 15 * time.Second, time.Minute, time.Hour}).Draw(r, "step")
+		steps := []time.Duration{time.Second, 15 * time.Second, time.Minute, time.Hour}
+		step := rapid.SampledFrom(steps).Draw(r, "step")
 		var rows []string
 		var want []float32
 		for i, count := range rapid.SliceOfN(rapid.IntRange(1, 1e6), 2, 40).Draw(r, "counts") {
 			want = append(want, float32(count))
 			for range rapid.IntRange(1, 2).Draw(r, "copies") {
 				zone := time.FixedZone("", 1800*rapid.IntRange(-24, 24).Draw(r, "zone"))
-				rows = append(rows, fmt.Sprint(monday.Add(time.Duration(i)*step).In(zone).Format(time.RFC3339), ",", count))
+				rows = append(rows, fmt.Sprint(monday.Add(time.Duration(i)*step).In(zone).Format(time.RFC3339), ",",
+					count))
 			}
 		}
 		got, _ := mustRead(t, "time,count\n"+strings.Join(rapid.Permutation(rows).Draw(r, "order"), "\n"), "")
@@ -199,6 +212,7 @@ func FuzzRead(f *testing.F) {
 		f.Add(text, false)
 	}
 	f.Add("request_time,sampling_fraction\n1780272000.001,0.5\n1780272001.5,", false)
+	f.Add("Id,m1\nLabel,Request", false)
 	f.Add(byMinute("time,value", "@,1", "@,", "@,3"), true)
 	f.Fuzz(func(t *testing.T, text string, asCount bool) {
 		got, _, err := read(text, map[bool]Unit{true: Count}[asCount])

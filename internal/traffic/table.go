@@ -11,12 +11,12 @@ import (
 )
 
 const (
-	// The first rows are held until they show what the columns are. These cover two weeks by the minute, and so
+	// HeadRows are held until they show what the columns are. These cover two weeks by the minute, and so
 	// enough dates to tell the day from the month.
-	headRows  = 20_000
+	HeadRows  = 20_000
 	headCells = 1 << 20
-	// longestCell is more than any time, number or label needs, and less than a body in a column of any name.
-	longestCell = 256
+	// LongestCell is more than any time, number or label needs, and less than a body in a column of any name.
+	LongestCell = 256
 
 	fractionColumn = "sampling_fraction"
 )
@@ -65,11 +65,12 @@ func (t *Table) Header(names []string, separator rune) (wanted []int, err error)
 		}
 		if !slices.Contains(t.names, name) {
 			if t.layout != nil && (namesTraffic(name) || t.layout.values != nil && separator != 0) {
-				return nil, fmt.Errorf("the column %s is not in the rows before; give all rows the same columns", payload.Quoted(name))
+				return nil, fmt.Errorf("the column %s is not in the rows before; give all rows the same columns",
+					payload.Quoted(name))
 			}
 			t.names = append(t.names, name)
 		}
-		if !bodyNames.isName(name) && (!isLog || isLoggedTime(name) || name == fractionColumn) {
+		if !isLog || isLoggedTime(name) || name == fractionColumn {
 			wanted, t.places = append(wanted, i), append(t.places, slices.Index(t.names, name))
 		}
 	}
@@ -111,7 +112,7 @@ func (t *Table) Row(cells []string) error {
 		return nil
 	}
 	for i, cell := range cells {
-		t.row[t.places[i]] = cell[:min(len(cell), longestCell)]
+		t.row[t.places[i]] = cell[:min(len(cell), LongestCell)]
 	}
 	if t.layout != nil {
 		return t.add(t.row)
@@ -120,7 +121,7 @@ func (t *Table) Row(cells []string) error {
 	for i := range held {
 		held[i] = strings.Clone(t.row[i]) // so that the rest of its line is freed
 	}
-	if t.head = append(t.head, held); len(t.head) == headRows || len(t.head)*len(held) > headCells {
+	if t.head = append(t.head, held); len(t.head) == HeadRows || len(t.head)*len(held) > headCells {
 		t.layoutErr = t.readHead()
 	}
 	return t.layoutErr
@@ -131,9 +132,12 @@ func (t *Table) takeLabels(cells []string) bool {
 	t.labelled = len(cells) == len(t.names) &&
 		slices.Contains([]string{"StatusCode", "Messages", "Full label", "Label"}, cells[0])
 	if t.labelled && cells[0] == "Label" {
-		t.names = nil
-		_, _ = t.Header(append([]string{"time"}, cells[1:]...), t.separator) // only a header after the head can fail
-		t.labelled = len(t.places) == len(cells)
+		t.names[0] = "time"
+		for i := 1; i < len(cells); i++ {
+			if t.names[i] = cells[i]; slices.Contains(t.names[:i], cells[i]) {
+				t.names[i] += fmt.Sprintf(" (%d)", i)
+			}
+		}
 	}
 	return t.labelled
 }
@@ -198,7 +202,8 @@ func (t *Table) Traffic(format string) (*result.Traffic, []result.Finding, error
 	a := &account{clauses: []string{format}}
 	traffic, err := t.finish(a)
 	if err == nil && traffic.Requests() == 0 {
-		err = fmt.Errorf("there is no request in the %s that it covers; export a time with traffic", Length(traffic.Span()))
+		err = fmt.Errorf("there is no request in the %s that it covers; export a time with traffic",
+			Length(traffic.Span()))
 	}
 	if err != nil {
 		return nil, nil, fmt.Errorf("%s: %w", t.source, err)
@@ -208,14 +213,20 @@ func (t *Table) Traffic(format string) (*result.Traffic, []result.Finding, error
 	return traffic, a.findings, nil
 }
 
+// decide settles the layout of a table that has ended before its head was full.
+func (t *Table) decide() error {
+	switch {
+	case t.layout != nil:
+		return nil
+	case len(t.head) == 0 || len(t.names) == 0:
+		return errOneTime
+	}
+	return t.readHead()
+}
+
 func (t *Table) finish(a *account) (traffic *result.Traffic, err error) {
-	if t.layout == nil {
-		if len(t.head) == 0 || len(t.names) == 0 {
-			return nil, errOneTime
-		}
-		if err := t.readHead(); err != nil {
-			return nil, err
-		}
+	if err := t.decide(); err != nil {
+		return nil, err
 	}
 	zone := "UTC unless they state a zone"
 	if t.layout.zoned {
@@ -225,7 +236,8 @@ func (t *Table) finish(a *account) (traffic *result.Traffic, err error) {
 	if t.layout.values != nil {
 		traffic, err = t.series.traffic(t.unit, a)
 	} else if traffic, err = t.log.traffic(a); err == nil {
-		a.say("one row for each request, counted every %s; a time with no row had no requests", Length(traffic.Interval))
+		a.say("one row for each request, counted every %s; a time with no row had no requests",
+			Length(traffic.Interval))
 	}
 	if err != nil {
 		return nil, err

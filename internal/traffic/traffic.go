@@ -31,8 +31,8 @@ const (
 // Check refuses any other unit.
 func (u Unit) Check() error {
 	if u != "" && u != QPS && u != Count {
-		return fmt.Errorf("--traffic-unit is qps, for requests a second, or count, for requests in each interval; not %s",
-			payload.Quoted(string(u)))
+		return fmt.Errorf("--traffic-unit is qps, for requests a second, or count, for requests in each interval; "+
+			"not %s", payload.Quoted(string(u)))
 	}
 	return nil
 }
@@ -70,12 +70,13 @@ func FromTimes(source string, start time.Time, times []time.Duration) (*result.T
 	return t, nil
 }
 
-var errOneTime = errors.New("traffic needs rows at two or more different times; export a longer stretch, such as a week")
+var errOneTime = errors.New("traffic needs rows at two or more different times; export a longer stretch, " +
+	"such as a week")
 
 func checkSpan(first, last time.Time) error {
 	if last.Sub(first) > MaxSpan {
-		return fmt.Errorf("the times run from %s to %s, which is over the limit of %s; export less, or remove a stray row",
-			stamp(first), stamp(last), Length(MaxSpan))
+		return fmt.Errorf("the times run from %s to %s, which is over the limit of %s; "+
+			"export less, or remove a stray row", stamp(first), stamp(last), Length(MaxSpan))
 	}
 	return nil
 }

@@ -91,7 +91,8 @@ func readCounts(dir string, checksum uint32) ([]float32, error) {
 		return nil, fmt.Errorf("%s fails its checksum", path)
 	}
 	// One count too many is enough for check to refuse the file.
-	data, err := io.ReadAll(io.LimitReader(flate.NewReader(bytes.NewReader(packed)), countBytes*(MaxTrafficIntervals+1)))
+	data, err := io.ReadAll(io.LimitReader(flate.NewReader(bytes.NewReader(packed)),
+		countBytes*(MaxTrafficIntervals+1)))
 	if err != nil || len(data)%countBytes != 0 {
 		return nil, fmt.Errorf("%s does not hold counts", path)
 	}

@@ -13,7 +13,8 @@ func runWithTraffic(counts ...float32) *Run {
 	run := steadyRun(5, time.Second)
 	run.Plan.Goal.Growth = 1.5
 	run.Traffic = &Traffic{
-		Source: "week.csv", Start: time.Unix(1_800_000_000, 0).UTC(), Interval: time.Minute, Counts: counts, ReadAs: "rates",
+		Source: "week.csv", Start: time.Unix(1_800_000_000, 0).UTC(), Interval: time.Minute, Counts: counts,
+		ReadAs: "rates",
 	}
 	return run
 }
