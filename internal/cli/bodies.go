@@ -37,7 +37,7 @@ func (s *session) makeBodies(ctx context.Context) (err error) {
 		s.say("Reading the payload from the keyboard, until Ctrl-D.")
 	}
 	if len(o.Files) > 0 || o.Replay != "" {
-		s.bodies, err = interruptible(ctx, func() (*payload.Set, error) { return payload.Load(o) })
+		s.bodies, err = s.loadPayload(ctx, o)
 	} else if err = o.Check(); err != nil {
 		return err
 	} else if s.bodies, err = s.makeUpBodies(ctx, o); err != nil && ctx.Err() == nil && s.run.Command == result.CommandCheck {

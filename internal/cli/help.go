@@ -17,7 +17,7 @@ var helpSections = []struct{ title, flags string }{
 	{"Target", "endpoint index url profile ca-cert header wait"},
 	{"Load", "rate concurrency shape duration warmup arrivals seed"},
 	{"Goal", "peak-qps baseline-qps traffic traffic-unit growth slo budget verify keep from latency current-target-qps set"},
-	{"Payload", "payload payload-format columns drop-columns column-type rows query-column replay speed"},
+	{"Payload", "payload payload-format columns drop-columns column-type rows query-column replay speed warehouse"},
 	{"Index queries", "result-columns num-results filters query-type rerank"},
 	{"Foundation models", "max-tokens stream token-budget"},
 	{"Client", "timeout http2 max-rate max-in-flight shard start-at"},

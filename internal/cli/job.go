@@ -87,7 +87,10 @@ func (a *app) remoteCommand(command result.Command, j *remoteJob, addTestFlags f
 	addTestFlags(cmd.Flags())
 	// They are hidden only from the help, so that a plan which has one is told why it cannot.
 	cmd.SetHelpFunc(func(cmd *cobra.Command, args []string) {
-		cmd.Flags().VisitAll(func(f *pflag.Flag) { f.Hidden = f.Name == "header" || slices.Contains(notInJobs, f.Name) })
+		cmd.Flags().VisitAll(func(f *pflag.Flag) {
+			f.Hidden = f.Name == "header" || f.Name == "warehouse" ||
+				slices.Contains(notInJobs, f.Name)
+		})
 		cmd.Root().HelpFunc()(cmd, args)
 	})
 	return cmd
@@ -149,6 +152,10 @@ func (j *remoteJob) run(ctx context.Context, a *app) error {
 // completeSpec checks all that needs no workspace.
 func (j *remoteJob) completeSpec() (load string, err error) {
 	err = cmp.Or(j.refuse("to a Job", notInJobs...), j.refuse("to a Job, whose plan is stored in the workspace and must hold no secret", "header"))
+	if err == nil && j.warehouse != "" {
+		err = errors.New("a Job reads no table, which could change between one node's reading and the next; export it " +
+			"to a Volume and give that path, or afterwards give it to `loadtest size --from RUN --traffic TABLE --warehouse ID`")
+	}
 	if err == nil && j.bundle != "" {
 		err = j.refuse("to --bundle, which runs nothing now", "out", "json", "baseline", "margin")
 	}

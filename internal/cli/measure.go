@@ -43,7 +43,7 @@ type measurement struct {
 // commonPlan reads the flags that every load has.
 func (o *options) commonPlan() (plan result.Plan, err error) {
 	plan = result.Plan{Arrivals: result.Arrivals(o.arrivals), Seed: o.payload.Seed, Goal: o.goal}
-	if err := o.checkNumbers(); err != nil {
+	if err := cmp.Or(o.checkNumbers(), o.checkTables()); err != nil {
 		return plan, err
 	}
 	if plan.Goal.Overrides, err = o.parseOverrides(); err != nil {

@@ -15,6 +15,9 @@ import (
 	"github.com/loadtest/loadtest/pkg/sizing"
 )
 
+// defaultWait allows for a large model to load, or a classic warehouse to start.
+const defaultWait = 15 * time.Minute
+
 // options are the flags that check, run and size share.
 type options struct {
 	flags *pflag.FlagSet
@@ -24,8 +27,9 @@ type options struct {
 	headers []string
 	wait    time.Duration
 
-	payload payload.Options
-	stream  bool
+	payload   payload.Options
+	stream    bool
+	warehouse string
 
 	timeout     time.Duration
 	maxInFlight int
@@ -70,7 +74,7 @@ func (o *options) refuseBeside(choice, why string, names ...string) error {
 
 // checkIndexFlags refuses the flags that the target, now that it is known, has no use for.
 func (o *options) checkIndexFlags(t result.Target) error {
-	if t.Kind == result.PlainURL && o.typed("profile") {
+	if t.Kind == result.PlainURL && o.typed("profile") && o.warehouse == "" {
 		return o.refuse("to a URL that gets no Databricks credentials", "profile")
 	}
 	if t.Index != nil {
@@ -88,7 +92,7 @@ func (o *options) addTargetFlags(f *pflag.FlagSet) {
 	f.StringVar(&o.target.Profile, "profile", "", "`name` of a profile in ~/.databrickscfg")
 	f.StringVar(&o.caCert, "ca-cert", "", "also trust the certificates in this PEM `file`")
 	f.StringArrayVar(&o.headers, "header", nil, "add a request header, as `'Name: value'` (repeatable)")
-	f.DurationVar(&o.wait, "wait", 15*time.Minute, "how long to wait for an endpoint to wake or finish an update")
+	f.DurationVar(&o.wait, "wait", defaultWait, "how long to wait for an endpoint to wake or finish an update, or for a warehouse")
 	f.DurationVar(&o.timeout, "timeout", 0, "give up on a request after this long (default 60s; 10m for token endpoints)")
 	f.BoolVar(&o.http2, "http2", false, "use HTTP/2")
 	f.StringSliceVar(&o.overrides, "set", nil, "override a platform limit or price, as `NAME=VALUE`: "+
@@ -114,6 +118,8 @@ func (o *options) addPayloadFlags(f *pflag.FlagSet) {
 	f.IntVar(&p.MaxTokens, "max-tokens", 0, "token endpoint: limit on each reply")
 	f.BoolVar(&o.stream, "stream", true, "token endpoint: stream replies, which times the first token")
 	f.StringVar(&p.Replay, "replay", "", "take bodies and traffic from this exported inference `table`")
+	f.StringVar(&o.warehouse, "warehouse", "", "`id` of a SQL warehouse, so that --payload, --replay and --traffic can name "+
+		"a table, as CATALOG.SCHEMA.TABLE")
 	f.Float64Var(&p.Speed, "speed", 1, "replay this many times faster")
 	f.Uint64Var(&p.Seed, "seed", 1, "seed of the arrivals and the order of payloads")
 }

@@ -121,7 +121,8 @@ func (e planEntry) apply(cmd *cobra.Command, given map[string]bool, dir string) 
 		}
 	}
 	for _, value := range e.values {
-		if slices.Contains(pathFlags, e.key) {
+		isTable := slices.Contains(tableFlags, e.key) && namesTable(value, pathFrom(dir, value))
+		if slices.Contains(pathFlags, e.key) && !isTable {
 			value = pathFrom(dir, value)
 		}
 		if err := cmd.Flags().Set(e.key, value); err != nil {

@@ -135,7 +135,7 @@ func (j *sizeJob) fromLatency(a *app, plan result.Plan) error {
 }
 
 func (j *sizeJob) fromSaved(a *app, plan result.Plan) error {
-	if err := j.onlyGoal("to --from, which sends no load", append(trafficFlags, "from", "out", "current-target-qps")...); err != nil {
+	if err := j.onlyGoal("to --from, which sends no load", append(j.trafficFlags(), "from", "out", "current-target-qps")...); err != nil {
 		return err
 	}
 	run, err := openMeasurements(j.from, j.slo)

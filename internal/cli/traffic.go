@@ -15,9 +15,6 @@ import (
 	"github.com/loadtest/loadtest/pkg/result"
 )
 
-// trafficFlags say which traffic to size for. They need no target, so they go with --from too.
-var trafficFlags = []string{"traffic", "traffic-unit", "growth"}
-
 // trafficInput is --traffic, and what was read from it.
 type trafficInput struct {
 	name     string
@@ -27,17 +24,28 @@ type trafficInput struct {
 }
 
 func (j *sizeJob) addTrafficFlags(f *pflag.FlagSet) {
-	f.StringVar(&j.traffic.name, "traffic", "", "size for the traffic in this `file`: a rate or a count for each interval, "+
-		"or one row for each request")
-	f.StringVar((*string)(&j.traffic.unit), "traffic-unit", "", "the `unit` of the traffic's numbers, where its header "+
-		"does not say: qps or count")
+	f.StringVar(&j.traffic.name, "traffic", "",
+		"size for the traffic in this `file`: a rate or a count for each interval, or one row for each request")
+	f.StringVar((*string)(&j.traffic.unit), "traffic-unit", "",
+		"the `unit` of the traffic's numbers, where its header does not say: qps or count")
 	f.Float64Var(&j.goal.Growth, "growth", 0, "multiply the traffic by this `factor`, such as 1.5")
+}
+
+// trafficFlags say which traffic to size for. They need no target, so they go with --from too.
+func (j *sizeJob) trafficFlags() []string {
+	flags := []string{"traffic", "traffic-unit", "growth"}
+	if isTable(j.traffic.name) {
+		return append(flags, warehouseFlags...)
+	}
+	return flags
 }
 
 // readTraffic reads --traffic, if it was given. It comes before the target is woken, so that a bad file costs nothing.
 func (j *sizeJob) readTraffic(ctx context.Context, a *app) (err error) {
 	in := &j.traffic
 	switch {
+	case j.latency > 0 && j.from == "": // the formula takes no traffic, and refuses these flags itself
+		return nil
 	case in.name == "" && j.from == "" && j.payload.Replay == "":
 		return j.refuse("without --traffic", "traffic-unit", "growth")
 	case in.name == "":
@@ -48,20 +56,37 @@ func (j *sizeJob) readTraffic(ctx context.Context, a *app) (err error) {
 	if err := in.unit.Check(); err != nil {
 		return err
 	}
-	if in.name == "-" && a.keyboard() != nil {
-		a.say("Reading the traffic from the keyboard, until Ctrl-D.")
+	if isTable(in.name) {
+		err = in.readTable(ctx, a, &j.options)
+	} else {
+		err = in.readFile(ctx, a)
 	}
-	read, err := interruptible(ctx, func() (file trafficInput, err error) {
-		file.read, file.findings, err = traffic.Read(in.name, a.stdin, in.unit)
-		return file, err
-	})
 	if err != nil {
 		return fmt.Errorf("--traffic: %w", err)
 	}
-	in.read, in.findings = read.read, read.findings
 	a.say("Traffic  %s: %.0f requests in %s, read as %s", in.read.Source, in.read.Requests(),
 		traffic.Length(in.read.Span()), in.read.ReadAs)
 	return nil
+}
+
+func (in *trafficInput) readFile(ctx context.Context, a *app) error {
+	if in.name == "-" && a.keyboard() != nil {
+		a.say("Reading the traffic from the keyboard, until Ctrl-D.")
+	}
+	file, err := interruptible(ctx, func() (file trafficInput, err error) {
+		file.read, file.findings, err = traffic.Read(in.name, a.stdin, in.unit)
+		return file, err
+	})
+	in.read, in.findings = file.read, file.findings
+	return err
+}
+
+func (in *trafficInput) readTable(ctx context.Context, a *app, o *options) error {
+	client, err := a.openWarehouse(ctx, o)
+	if err == nil {
+		in.read, in.findings, err = client.Traffic(ctx, in.name, in.unit)
+	}
+	return err
 }
 
 // loadTraffic puts what readTraffic read into a run, in place of any traffic that the run had and of its growth.

@@ -17,7 +17,6 @@ const (
 	maxNesting = 100
 	maxRecords = 200_000_000 // lines or rows in one input
 	maxBatch   = 100_000     // rows in one request
-	maxTrace   = 10_000_000  // requests in a replay
 	maxResults = 10_000      // AI Search's own limit
 
 	// Real data shrinks far less than maxInflation; small files may be as repetitive as they like.
@@ -27,6 +26,9 @@ const (
 	sampleBudget = 128 * mebibyte
 	maxPrepared  = 3 * sampleBudget // all bodies together, where wrapping makes them much larger than their records
 )
+
+// MaxTrace is the most requests in a replay.
+const MaxTrace = 10_000_000
 
 // A Limit is the most bytes that a target takes in a request.
 type Limit struct {

@@ -14,9 +14,11 @@ import (
 
 // Options are the payload flags as the user gave them. Zero values mean "not given".
 type Options struct {
-	Files  []string  // --payload: PATH, PATH:WEIGHT, a folder of parts, or - for Stdin
-	FS     fs.FS     // where paths are looked up; nil is the operating system
-	Stdin  io.Reader // read for the path -
+	Files []string  // --payload: PATH, PATH:WEIGHT, a folder of parts, or - for Stdin
+	FS    fs.FS     // where paths are looked up; nil is the operating system
+	Stdin io.Reader // read for the path -
+	// Table, if set, gives the way to read a name that stands for a table, and nil for a file.
+	Table  func(name string) Fetch
 	Target result.Target
 	Seed   uint64
 	Limit  Limit

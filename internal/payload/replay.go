@@ -20,6 +20,9 @@ type logged struct {
 	body int32
 }
 
+// withheldBody marks a row whose body was logged, and stayed in the warehouse.
+const withheldBody = -2
+
 // traceReader is the sink for an inference table.
 type traceReader struct {
 	*input
@@ -139,11 +142,13 @@ func (r *traceReader) log(at place, when, body, fraction string) error {
 		r.add(result.Note, "trace_no_sampling_fraction", "rows with no sampling_fraction each count as one request; if logging was sampled, export that column too")
 	}
 	row := logged{at: time.Duration(arrival.UnixNano()), weight: float32(weight), body: -1}
-	if r.requests += float64(row.weight); r.requests > maxTrace {
-		return at.errorf("the trace stands for more than %d requests; export a shorter time, such as the busiest hour", maxTrace)
+	if r.requests += float64(row.weight); r.requests > MaxTrace {
+		return at.errorf("the trace stands for more than %d requests; export a shorter time, such as the busiest hour", MaxTrace)
 	}
 	fmt.Fprint(r.digest, int64(row.at), row.weight)
-	if text := []byte(body); strings.HasPrefix(body, "{") && !tooDeep(text) {
+	if body == Withheld {
+		row.body = withheldBody
+	} else if text := []byte(body); strings.HasPrefix(body, "{") && !tooDeep(text) {
 		if !gjson.Valid(body) {
 			text = nullForNaN(text)
 		}
@@ -179,10 +184,10 @@ func (r *traceReader) buildBodies(out *store) (unusable int, err error) {
 		return 0, firstErr
 	}
 	for i, row := range r.rows {
-		if row.body < 0 {
-			unusable++
-		} else {
+		if row.body >= 0 {
 			r.rows[i].body = bodyOf[row.body]
+		} else if row.body != withheldBody {
+			unusable++
 		}
 	}
 	return unusable, nil

@@ -87,13 +87,18 @@ func (s *source) verbatim() bool {
 	return s.format == rawFormat || s.isPlain() && !s.reshapesRows() && !s.piecemeal && !s.example
 }
 
-// read reads a file, a folder of parts, a model's folder or standard input.
+// read reads a file, a folder of parts, a model's folder, a table or standard input.
 func (s *source) read(name string) error {
 	if name == "-" {
 		if s.Stdin == nil {
 			return errors.New("standard input is not available here; give a file")
 		}
 		return s.readStream(s.name, s.Stdin)
+	}
+	if s.Table != nil {
+		if fetch := s.Table(name); fetch != nil {
+			return s.readFetched(name, fetch)
+		}
 	}
 	name = ModelFolder(name)
 	if found, err := s.findExamples(name); err != nil {
