@@ -53,7 +53,7 @@ func (sh *shell) follow(command string) *process {
 		// The emulator shares the machine with other tests, which can add a few ms to its 23.
 		flags = "--duration 3s --warmup 0s --margin 50% --yes --json"
 	case strings.HasPrefix(command, "loadtest size") && !strings.Contains(command, "--from"):
-		flags = "--budget 10s --yes --json"
+		flags = "--budget 20s --yes --json"
 	}
 	return sh.untilValid(func() *process {
 		return sh.startCommand("sh", append([]string{"-c", command + ` "$@"`, "sh"}, strings.Fields(flags)...)...).wait()

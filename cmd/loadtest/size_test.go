@@ -27,7 +27,7 @@ func TestSizeLeavesOutTimeThatHoldsNoSlot(t *testing.T) {
 	sh := newShell(t)
 	server := sh.emulate(sizedEndpoint)
 	original := server.Deployed("e")
-	p := sh.valid(sizeLine + " --yes --out sized").exits(0)
+	p := sh.valid(strings.Replace(sizeLine, "12s", "25s", 1) + " --yes --out sized").exits(0)
 	r := p.Recommendation
 	p.expect(r.MaxConcurrency >= 28 && r.MaxConcurrency <= 36 && r.Bottleneck == sizing.LimitConcurrency, "about 28, and not the 40 of the client's latency")
 	p.expect(server.Deployed("e") == original, "no change to the endpoint")

@@ -10,8 +10,8 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/loadtest/loadtest/internal/payload"
+	"github.com/loadtest/loadtest/internal/platform"
 	"github.com/loadtest/loadtest/pkg/result"
-	"github.com/loadtest/loadtest/pkg/sizing"
 )
 
 const (
@@ -66,7 +66,7 @@ func (s *session) makeBodies(ctx context.Context) (err error) {
 
 // payloadLimit is the platform's limit on a request to this target, or what --set has made it.
 func payloadLimit(t result.Target, goal result.Goal) (payload.Limit, error) {
-	limits := sizing.LimitsWith(goal.Overrides)
+	limits := platform.LimitsWith(goal.Overrides)
 	bytes, name, other := limits.PayloadBytes, "payload_bytes", "agent_payload_bytes"
 	if t.Kind.UsesTokens() || t.Endpoint != nil && t.Endpoint.Agent {
 		bytes, name, other = limits.AgentPayloadBytes, other, name

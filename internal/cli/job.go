@@ -116,7 +116,8 @@ func (j *sizeJob) describeForJob() (string, time.Duration, error) {
 	if limit := cmp.Or(j.goal.MaxRate, 2*j.goal.PeakQPS); limit > 0 {
 		most = rate(limit) + " QPS"
 	}
-	return fmt.Sprintf("at most %v of load, up to %s, which briefly overloads the target", j.goal.Budget, most), j.goal.Budget, err
+	budget := cmp.Or(j.goal.Budget, study.DefaultBudget)
+	return fmt.Sprintf("at most %v of load, up to %s, which briefly overloads the target", budget, most), budget, err
 }
 
 func (j *remoteJob) run(ctx context.Context, a *app) error {

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/loadtest/loadtest/internal/payload"
+	"github.com/loadtest/loadtest/internal/platform"
 	"github.com/loadtest/loadtest/internal/target"
 	"github.com/loadtest/loadtest/pkg/attack"
 	"github.com/loadtest/loadtest/pkg/result"
@@ -96,7 +97,7 @@ func (o *options) addTargetFlags(f *pflag.FlagSet) {
 	f.DurationVar(&o.timeout, "timeout", 0, "give up on a request after this long (default 60s; 10m for token endpoints)")
 	f.BoolVar(&o.http2, "http2", false, "use HTTP/2")
 	f.StringSliceVar(&o.overrides, "set", nil, "override a platform limit or price, as `NAME=VALUE`: "+
-		strings.Join(sizing.OverrideNames(), ", "))
+		strings.Join(platform.OverrideNames(), ", "))
 }
 
 func (o *options) addPayloadFlags(f *pflag.FlagSet) {

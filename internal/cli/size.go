@@ -25,6 +25,7 @@ type sizeJob struct {
 	latency      time.Duration
 	verify, keep bool
 	traffic      trafficInput
+	workers      int
 }
 
 func (a *app) sizeCommand() *cobra.Command {
@@ -50,7 +51,8 @@ func (j *sizeJob) addFlags(f *pflag.FlagSet) {
 	j.addTargetFlags(f)
 	j.addGoalFlags(f)
 	j.addTrafficFlags(f)
-	f.DurationVar(&j.goal.Budget, "budget", sizing.DefaultBudget, "most time under load; less makes the answer more cautious")
+	f.DurationVar(&j.goal.Budget, "budget", 0, "most time to test for; it stops sooner once the answer is settled (default 10m)")
+	f.IntVar(&j.workers, "current-concurrency", 0, "plain URL: the `workers` behind it")
 	f.BoolVar(&j.verify, "verify", false, "resize the target, prove the answer at the peak, and put it back")
 	f.BoolVar(&j.keep, "keep", false, "leave a size that --verify has proved in place")
 	f.StringVar(&j.from, "from", "", "size from this saved `run` or vegeta results file, with no load")
@@ -135,7 +137,7 @@ func (j *sizeJob) fromLatency(a *app, plan result.Plan) error {
 }
 
 func (j *sizeJob) fromSaved(a *app, plan result.Plan) error {
-	if err := j.onlyGoal("to --from, which sends no load", append(j.trafficFlags(), "from", "out", "current-target-qps")...); err != nil {
+	if err := j.onlyGoal("to --from, which sends no load", append(j.trafficFlags(), "from", "out", "current-target-qps", "current-concurrency")...); err != nil {
 		return err
 	}
 	run, err := openMeasurements(j.from, j.slo)
@@ -162,6 +164,9 @@ func (j *sizeJob) fromSaved(a *app, plan result.Plan) error {
 	if err := j.checkIndexFlags(run.Target); err != nil {
 		return err
 	}
+	if err := j.takeWorkers(&run.Target); err != nil {
+		return err
+	}
 	if index := run.Target.Index; index != nil && !index.EndpointRead {
 		index.TargetQPS = cmp.Or(j.target.CurrentTargetQPS, index.TargetQPS)
 	}
@@ -176,8 +181,20 @@ func (j *sizeJob) fromSaved(a *app, plan result.Plan) error {
 	return a.show(j.json, s, run)
 }
 
+// takeWorkers gives a plain URL the concurrency that any other target states itself.
+func (j *sizeJob) takeWorkers(t *result.Target) error {
+	if t.Endpoint != nil || t.Index != nil {
+		return j.refuse("to a target that states its own size", "current-concurrency")
+	}
+	t.Concurrency = cmp.Or(j.workers, t.Concurrency)
+	return nil
+}
+
 func (j *sizeJob) plan(ctx context.Context, s *session) error {
 	if err := j.loadLiveTraffic(s); err != nil {
+		return err
+	}
+	if err := j.takeWorkers(&s.run.Target); err != nil {
 		return err
 	}
 	goal := &s.run.Plan.Goal
@@ -193,7 +210,7 @@ func (j *sizeJob) plan(ctx context.Context, s *session) error {
 	requests := most * length.Seconds()
 	text := fmt.Sprintf("size for %s QPS: at most %v of load, up to %s QPS and %.0f requests", rate(goal.PeakQPS), length, rate(most), requests)
 	if overloads {
-		text += ", which briefly overloads the target"
+		text += ". It briefly overloads the target, and stops as soon as the answer is settled"
 	}
 	if err := s.clearWithUser(ctx, text, most, requests); err != nil || !j.verify {
 		return err
@@ -202,8 +219,13 @@ func (j *sizeJob) plan(ctx context.Context, s *session) error {
 }
 
 func (j *sizeJob) offer(ctx context.Context, m *measurement) error {
+	m.live.Patient = j.verify
 	if err := study.Size(ctx, &m.live, m.run); err != nil {
 		return err
+	}
+	var err error
+	if m.run.TargetChanged, err = m.target.Changed(ctx); err != nil {
+		m.note(result.Warning.Findingf("not_read_again", "The target could not be read again, so an update during the test would have gone unseen: %v", err))
 	}
 	if after := m.serverMetrics(ctx); after != nil && m.live.Shard == nil {
 		m.run.Metrics = after

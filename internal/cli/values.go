@@ -13,8 +13,8 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/loadtest/loadtest/internal/platform"
 	"github.com/loadtest/loadtest/pkg/result"
-	"github.com/loadtest/loadtest/pkg/sizing"
 )
 
 // Limits on what may be asked for.
@@ -151,9 +151,9 @@ func (o *options) parseOverrides() (map[string]float64, error) {
 		name, number, _ := strings.Cut(text, "=")
 		value, err := strconv.ParseFloat(number, 64)
 		if err != nil {
-			return nil, fmt.Errorf("--set %q: write NAME=NUMBER, with one of %s", text, strings.Join(sizing.OverrideNames(), ", "))
+			return nil, fmt.Errorf("--set %q: write NAME=NUMBER, with one of %s", text, strings.Join(platform.OverrideNames(), ", "))
 		}
-		if err := sizing.CheckOverride(name, value); err != nil {
+		if err := platform.CheckOverride(name, value); err != nil {
 			return nil, fmt.Errorf("--set: %w", err)
 		}
 		if earlier, seen := overrides[name]; seen && earlier != value {

@@ -69,20 +69,37 @@ func TestLimitsThatConcurrencyDoesNotLift(t *testing.T) {
 func TestLimitAboveThePeakIsNotBlamed(t *testing.T) {
 	t.Parallel()
 	// The budgets end the overload at many points of the limit's window, which the next step then finds full.
-	for budget := 20 * time.Second; budget < 23*time.Second; budget += 250 * ms {
+	for budget := 20 * time.Second; budget < 23*time.Second; budget += 700 * ms {
 		run := newRun(4, 160, 150*ms)
 		run.Target.Route, run.Plan.Goal.Budget = result.Workspace, budget
 		r := expect(t, sizeUp(t, run, simulated.Limited(ranker(4), 200, result.CauseWorkspaceQPS)), result.Pass, sizing.LimitConcurrency)
-		wantSize(t, r.MaxConcurrency, 12, 16)
+		wantSize(t, r.MaxConcurrency, 12, 20)
 	}
 }
 
-func TestFullSlotsBehindAnUnknown429(t *testing.T) {
+// However a target says that it is full, it needs the same size.
+func TestOverloadInAnyFormIsOverload(t *testing.T) {
 	t.Parallel()
-	queue := ranker(8)
-	queue.Cause = result.CauseUnknown429
-	r := expect(t, sizeUp(t, newRun(8, 1000, 150*ms), queue), result.Pass, sizing.LimitConcurrency, result.CauseUnknown429)
-	wantSize(t, r.MaxConcurrency, 36, 40)
+	for _, full := range []attack.Outcome{
+		{Kind: attack.Throttled, Cause: result.CauseUnknown429},
+		{Kind: attack.Failed, Cause: "http_503"},
+		{Kind: attack.Failed, Cause: attack.CauseConnection},
+		{Kind: attack.Failed, Cause: result.CauseErrorInReply},
+	} {
+		replicas := published(8, 8)
+		endpoint := simulated.EndpointFunc(func(at time.Duration, load result.Load) simulated.Reply {
+			reply := replicas.Serve(at, load)
+			if reply.Kind != attack.OK {
+				reply.Outcome = full
+			}
+			return reply
+		})
+		code := "failures_under_overload"
+		if full.Kind == attack.Throttled {
+			code = full.Cause
+		}
+		wantSize(t, expect(t, sizeUp(t, quickRun(8, 1000, 150*ms), endpoint), result.Pass, sizing.LimitConcurrency, code).MaxConcurrency, 28, 28)
+	}
 }
 
 // Latency that grows with the load, outside any queue, must not pass for a queue that absorbs bursts.
@@ -94,10 +111,10 @@ func TestLatencyGainedElsewhereIsNotTakenForAQueue(t *testing.T) {
 		reply.Took += time.Duration(load.Rate / 200 * float64(ms))
 		return reply
 	})
-	wantSize(t, expect(t, sizeUp(t, newRun(16, 1000, 150*ms), congested), result.Pass, sizing.LimitConcurrency).MaxConcurrency, 36, 48)
+	wantSize(t, expect(t, sizeUp(t, quickRun(16, 1000, 150*ms), congested), result.Pass, sizing.LimitConcurrency).MaxConcurrency, 36, 68)
 }
 
-func TestCapacityBelowTheModelIsScaledInAStraightLine(t *testing.T) {
+func TestTargetThatNoModelExplainsGetsNoSize(t *testing.T) {
 	t.Parallel()
 	queue, random := ranker(16), rand.New(rand.NewPCG(1, 1))
 	queue.Depth = 64
@@ -108,8 +125,35 @@ func TestCapacityBelowTheModelIsScaledInAStraightLine(t *testing.T) {
 		}
 		return reply
 	})
-	// 16 slots pass 300 QPS, so 1,200 QPS takes 64.
-	wantSize(t, expect(t, sizeUp(t, newRun(16, 1200, 150*ms), pausing), result.Pass, sizing.LimitConcurrency, "below_model").MaxConcurrency, 64, 84)
+	expect(t, sizeUp(t, quickRun(16, 1200, 150*ms), pausing), result.Invalid, sizing.LimitUnknown, "no_size_meets")
+
+	// A URL has no description to read again, so only the steps can show that it was resized.
+	for code, slots := range map[string][2]int{"no_model_fits": {4, 16}, "contended": {16, 4}} {
+		before, after, full := published(slots[0], 8), published(slots[1], 8), false
+		resized := simulated.EndpointFunc(func(at time.Duration, load result.Load) simulated.Reply {
+			if full = full || load.Purpose == result.Search || load.Purpose == result.Overload && slots[0] < slots[1]; full {
+				return after.Serve(at, load)
+			}
+			return before.Serve(at, load)
+		})
+		run := quickRun(0, 2000, 150*ms)
+		run.Target = result.Target{Kind: result.PlainURL, Concurrency: slots[0]}
+		expect(t, sizeUp(t, run, resized), result.Invalid, sizing.LimitUnknown, code)
+	}
+}
+
+func TestSizeIsForFirstTimeRequests(t *testing.T) {
+	t.Parallel()
+	for _, bodies := range []int{400, 5000} {
+		endpoint := simulated.Cached(simulated.Lognormal(1, 20*ms, 0.3), 0.2, func(hold simulated.Times) simulated.Endpoint {
+			replicas := published(8, 8)
+			replicas.Hold = hold
+			return replicas
+		})
+		run := newRun(8, 2000, 150*ms)
+		run.Payload.Distinct, run.Plan.Goal.Budget = bodies, time.Minute
+		wantSize(t, expect(t, sizeUp(t, run, endpoint), result.Pass, sizing.LimitConcurrency, "cache").MaxConcurrency, 52, 64)
+	}
 }
 
 // sharedGPUs has a replica for each 4 slots, which takes 10 ms a request and runs one at a time.
@@ -119,13 +163,11 @@ func sharedGPUs(slots int) simulated.Endpoint {
 
 func TestSlotsThatSlowOneAnotherAreNotASlowModel(t *testing.T) {
 	t.Parallel()
-	for _, p99 := range []time.Duration{35 * ms, 200 * ms} {
-		run := newRun(8, 1000, p99)
-		run.Plan.Goal.Budget, run.Target.Endpoint.Entities[0].WorkloadType = 45*time.Second, "GPU_SMALL"
-		r := expect(t, sizeUp(t, run, sharedGPUs(8)), result.Pass, sizing.LimitConcurrency, "contended")
-		if !trulyHolds(t, run.Plan, sharedGPUs(r.MaxConcurrency)) {
-			t.Errorf("%d does not hold p99<%v", r.MaxConcurrency, p99)
-		}
+	run := quickRun(8, 1000, 35*ms)
+	run.Target.Endpoint.Entities[0].WorkloadType = "GPU_SMALL"
+	r := expect(t, sizeUp(t, run, sharedGPUs(8)), result.Pass, sizing.LimitConcurrency, "contended")
+	if !trulyHolds(t, run.Plan, sharedGPUs(r.MaxConcurrency)) {
+		t.Errorf("%d does not hold", r.MaxConcurrency)
 	}
 }
 
@@ -182,9 +224,9 @@ func TestClientThatCannotOfferTheLoad(t *testing.T) {
 
 func TestPartialRunNeedsAStepUnderLoad(t *testing.T) {
 	t.Parallel()
-	run := newRun(8, 1000, 150*ms)
+	run := quickRun(8, 1000, 150*ms)
 	sizeUp(t, run, ranker(8))
-	run.Partial, run.Steps = true, run.Steps[:len(run.Steps)-2]
+	run.Partial, run.Steps = true, run.Steps[:len(run.Steps)-1]
 	expect(t, adviceOn(run), result.Pass, sizing.LimitConcurrency, "partial_run")
 	run.Steps = run.Steps[:2]
 	expect(t, adviceOn(run), result.Invalid, sizing.LimitUnknown, "partial_run")

@@ -2,6 +2,7 @@ package study
 
 import (
 	"context"
+	"time"
 
 	"github.com/loadtest/loadtest/pkg/result"
 )
@@ -12,7 +13,6 @@ import (
 // and they must agree.
 type Driver interface {
 	// Offer runs one step, waits for its last reply and adds it to the run.
-	// It holds a closed loop to the highest rate of the run's goal.
 	// After an error the run is over.
 	Offer(context.Context, Trial) (*result.Step, error)
 }
@@ -22,6 +22,10 @@ type Trial struct {
 	result.Load
 	// Size is copied to the step.
 	Size int
+	// Requests, if set, ends the step once so many have been sent.
+	Requests int
+	// Within, if set, is when replies that have still not come are given up.
+	Within time.Duration
 	// Enough, if set, is shown the step so far about twice a second, and ends it early by returning true.
 	Enough func(*result.Step) bool
 }

@@ -37,6 +37,8 @@ type Live struct {
 	Shard   *result.Shard
 	StartAt time.Time
 	Peers   Peers
+	// Patient waits for replies past a trial's Within. Giving them up closes the attacker, which a proof will need.
+	Patient bool
 
 	own []*result.Step
 }
@@ -109,12 +111,22 @@ func (l *Live) offer(ctx context.Context, set *payload.Set, trial Trial, loads .
 	if budget != nil {
 		sinks, load.Admit = append(sinks, budget), budget.admit
 	}
+	if trial.Requests > 0 {
+		// Each shard's part follows its share of the clients.
+		load.Admit = admitOnly(trial.Requests*max(load.Concurrency, 1)/max(trial.Concurrency, 1), load.Admit)
+	}
+	attackCtx := ctx
+	if trial.Within > 0 && !l.Patient {
+		var cancel context.CancelFunc
+		attackCtx, cancel = context.WithDeadline(ctx, load.Start.Add(trial.Within))
+		defer cancel()
+	}
 	stop := make(chan struct{})
 	load.Stop, load.Waited = stop, recorder.RecordWait
 	enough := sync.OnceFunc(func() { close(stop) })
 	cpuBefore := processCPU()
 	done := make(chan attack.Stats)
-	go func() { done <- l.Attacker.Attack(ctx, load, sinks) }()
+	go func() { done <- l.Attacker.Attack(attackCtx, load, sinks) }()
 
 	tick := time.NewTicker(observeEvery)
 	defer tick.Stop()
@@ -178,7 +190,7 @@ func (l *Live) attackLoad(set *payload.Set, loads []result.Load) attack.Load {
 	switch clients := loads[0].Concurrency; {
 	case clients > 0:
 		load.Concurrency = (clients + of - 1 - index) / of
-		load.MaxRate = plan.Goal.MaxRate * float64(load.Concurrency) / float64(clients)
+		load.MaxRate = cmp.Or(loads[0].MaxRate, plan.Goal.MaxRate) * float64(load.Concurrency) / float64(clients)
 		load.First += int64(index * len(set.Order) / of)
 		return load
 	case plan.Arrivals == result.Replay:

@@ -42,3 +42,9 @@ func (b *tokenBudget) Record(_ int, s *attack.Sample) {
 		b.left.Add(b.perRequest)
 	}
 }
+
+// admitOnly admits so many requests, of those that also admits, if it is set.
+func admitOnly(requests int, also func() bool) func() bool {
+	var admitted atomic.Int64
+	return func() bool { return admitted.Add(1) <= int64(requests) && (also == nil || also()) }
+}

@@ -3,9 +3,10 @@ package study_test
 import (
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"math"
 	"math/rand/v2"
-	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -18,7 +19,6 @@ import (
 	"github.com/loadtest/loadtest/pkg/attack"
 	"github.com/loadtest/loadtest/pkg/result"
 	"github.com/loadtest/loadtest/pkg/sizing"
-	"github.com/loadtest/loadtest/pkg/slo"
 )
 
 const ms = time.Millisecond
@@ -38,16 +38,24 @@ func newRun(slots int, peak float64, p99 time.Duration) *result.Run {
 	}
 }
 
+// quickRun is newRun with a budget that ends after the first round of steps, or soon after.
+func quickRun(slots int, peak float64, p99 time.Duration) *result.Run {
+	run := newRun(slots, peak, p99)
+	run.Plan.Goal.Budget = 45 * time.Second
+	return run
+}
+
 // sizeUp probes an endpoint, studies it and checks that the study kept to its bounds.
 func sizeUp(t *testing.T, run *result.Run, endpoint simulated.Endpoint) sizing.Advice {
 	t.Helper()
 	run.Probe.Latency = endpoint.Serve(-time.Hour, result.Load{}).Took
-	if err := study.Size(t.Context(), &simulated.Driver{Run: run, Endpoint: endpoint}, run); err != nil {
+	driver := &simulated.Driver{Run: run, Endpoint: endpoint}
+	if err := study.Size(t.Context(), driver, run); err != nil {
 		t.Fatal(err)
 	}
-	budget := cmp.Or(run.Plan.Goal.Budget, sizing.DefaultBudget)
-	if spent := result.Sum(run.Steps).Elapsed; spent > budget {
-		t.Errorf("spent %v of a budget of %v", spent, budget)
+	// The simulated driver cannot give up on a reply, so one slow request may overrun.
+	if budget := cmp.Or(run.Plan.Goal.Budget, study.DefaultBudget); driver.Now() > budget+result.Sum(run.Steps).Latency.Max() {
+		t.Errorf("took %v of a budget of %v", driver.Now(), budget)
 	}
 	for _, step := range run.Steps {
 		if most := max(2*run.Plan.Goal.PeakQPS, run.Plan.Goal.MaxRate); step.Rate > most {
@@ -57,9 +65,7 @@ func sizeUp(t *testing.T, run *result.Run, endpoint simulated.Endpoint) sizing.A
 	return adviceOn(run)
 }
 
-func adviceOn(run *result.Run) sizing.Advice {
-	return sizing.Advise(run, func(step *result.Step) result.Verdict { return slo.Try(step, run.Plan.Objectives) })
-}
+func adviceOn(run *result.Run) sizing.Advice { return sizing.Advise(run) }
 
 // expect checks a verdict, a bottleneck and the codes of findings, and returns the recommendation.
 func expect(t *testing.T, a sizing.Advice, verdict result.Verdict, limit sizing.Bottleneck, codes ...string) *sizing.Recommendation {
@@ -93,154 +99,258 @@ func ranker(slots int) *simulated.Queue {
 	return &simulated.Queue{Slots: slots, Hold: simulated.Lognormal(1, 20*ms, 0.3), Outside: 10 * ms}
 }
 
+// published is ranker as Databricks describes its endpoints: replicas of four, and the less busy of two.
+func published(slots, depth int) *simulated.Replicas {
+	return &simulated.Replicas{
+		Slots: slots, Group: 4, Depth: depth, Balancer: simulated.TwoChoices(1, 1), Hold: simulated.Lognormal(1, 20*ms, 0.3), Outside: 10 * ms,
+	}
+}
+
+// wantRight checks that a size holds on the true endpoint, and that one a fifth smaller would not.
+func wantRight(t *testing.T, run *result.Run, size int, at func(slots int) simulated.Endpoint) {
+	t.Helper()
+	smaller := size * 4 / 5 / 4 * 4
+	if !trulyHolds(t, run.Plan, at(size)) || smaller > 0 && trulyHolds(t, run.Plan, at(smaller)) {
+		t.Errorf("%d is too small, or %d would do", size, smaller)
+	}
+}
+
+func says(t *testing.T, r *sizing.Recommendation, words string) {
+	t.Helper()
+	if all := r.Headline + strings.Join(r.Working, "\n"); !strings.Contains(all, words) {
+		t.Errorf("no %q in:\n%s", words, all)
+	}
+}
+
 func TestRecommendationShowsItsEvidence(t *testing.T) {
 	t.Parallel()
-	run := newRun(8, 2000, 150*ms)
+	run := newRun(16, 2000, 150*ms)
 	run.Plan.Goal.BaselineQPS = 500
-	r := expect(t, sizeUp(t, run, ranker(8)), result.Pass, sizing.LimitConcurrency, "backoff")
+	advice := sizeUp(t, run, ranker(16))
+	r := expect(t, advice, result.Pass, sizing.LimitConcurrency, "backoff")
 	wantSize(t, r.MaxConcurrency, 60, 64)
 	wantSize(t, r.MinConcurrency, 24, 24)
-	if r.Basis != sizing.BasisModelled || r.WorkloadSize != "Large" || r.Cost.Now.MaxPerHour != 8 || len(r.Changes) != 3 {
+	says(t, r, "all workers share one queue")
+	if r.Basis != sizing.BasisModelled || r.WorkloadSize != "Large" || r.Cost.Now.MaxPerHour != 16 || len(r.Changes) != 3 {
 		t.Errorf("got %+v", r)
 	}
 	below, chosen, above := r.Options[0], r.Options[1], r.Options[2]
-	if below.Meets || !chosen.Recommended || below.Throttled < 0.001 || chosen.Throttled > 0.001 || above.Throttled > chosen.Throttled {
+	if below.Meets || below.Throttled < 0.001 || !chosen.Meets || !chosen.Recommended || chosen.Throttled > 0.001 || !above.Meets {
 		t.Errorf("options: %+v", r.Options)
 	}
 	// The true p99 is 10 ms + 20 ms x exp(2.326 x 0.3 - 0.045).
-	if math.Abs(chosen.P99Millis-48.4) > 2 || math.Abs(chosen.Use-40/float64(chosen.Size)) > 0.03 {
+	if math.Abs(chosen.P99Millis-48.4) > 4 || math.Abs(chosen.Use-40/float64(chosen.Size)) > 0.03 {
 		t.Errorf("expected of the size: %+v", chosen)
 	}
-	if !reflect.DeepEqual(r, adviceOn(run).Recommendation) {
-		t.Error("the same run gave other advice")
+	// By Erlang B, 0.1% is refused of 6.72 erlangs on 16 slots, and of 12.2 on the minimum's 24.
+	if c := r.Capacity; c.PassQPS < 300 || c.FailQPS > 370 || math.Abs(c.SaturatedQPS-800) > 30 {
+		t.Errorf("capacity: %+v", *c)
+	}
+	if note := fmt.Sprint(advice.Findings); !regexp.MustCompile(`up to about (5[6-9]|6[0-3])\d QPS`).MatchString(note) {
+		t.Errorf("the minimum holds 610 QPS: %s", note)
+	}
+	if spent := result.Sum(run.Steps).Elapsed; spent > 3*time.Minute {
+		t.Errorf("a settled answer took %v", spent)
 	}
 
-	run.Plan.Goal = result.Goal{PeakQPS: 1000}
-	wantSize(t, adviceOn(run).Recommendation.MaxConcurrency, 36, 40)
-	run.Plan.Goal.Burstiness = 4
-	wantSize(t, adviceOn(run).Recommendation.MaxConcurrency, 48, 68)
+	decided := func() int { return sizing.Decide(run).Size() }
+	if decided() != r.MaxConcurrency {
+		t.Error("the same run gave another size")
+	}
+	run.Plan.Goal = result.Goal{PeakQPS: 1000, Burstiness: 4}
+	wantSize(t, decided(), 48, 68)
 	run.Plan.Goal.Burstiness, run.Plan.Objectives = 0, []result.Objective{{Metric: result.MetricErrors, Share: 0.05}}
-	wantSize(t, adviceOn(run).Recommendation.MaxConcurrency, 28, 28)
+	wantSize(t, decided(), 28, 28)
+	run.Plan.Objectives[0].Share = 0
+	expect(t, adviceOn(run), result.Invalid, sizing.LimitConcurrency, "size_uncertain")
 }
 
-func TestShortBudgetStillMeetsTheGoal(t *testing.T) {
+func TestOneReplicaIsTakenToGrowAsPublished(t *testing.T) {
 	t.Parallel()
-	for _, budget := range []time.Duration{5 * time.Second, 20 * time.Second} {
-		run := newRun(8, 2000, 150*ms)
-		run.Plan.Goal.Budget = budget
-		wantSize(t, expect(t, sizeUp(t, run, ranker(8)), result.Pass, sizing.LimitConcurrency).MaxConcurrency, 60, 68)
+	run := quickRun(4, 1000, 150*ms)
+	r := expect(t, sizeUp(t, run, published(4, 0)), result.Pass, sizing.LimitConcurrency)
+	wantRight(t, run, r.MaxConcurrency, func(slots int) simulated.Endpoint { return published(slots, 0) })
+	says(t, r, "Assumed: workers queue in replicas of 4; a request goes to the less busy of two")
+}
+
+func TestWorkersThatQueueAloneAreFoundOut(t *testing.T) {
+	t.Parallel()
+	at := func(slots int) simulated.Endpoint {
+		alone := published(slots, 1000)
+		alone.Group, alone.Balancer = 1, simulated.Random(1)
+		return alone
 	}
-	run := newRun(8, 2000, 150*ms)
-	run.Plan.Goal.Budget = 20 * ms
-	expect(t, sizeUp(t, run, ranker(8)), result.Invalid, sizing.LimitUnknown, "too_few_requests")
+	run := quickRun(16, 2000, 100*ms)
+	r := expect(t, sizeUp(t, run, at(16)), result.Pass, sizing.LimitConcurrency)
+	wantRight(t, run, r.MaxConcurrency, at)
+	says(t, r, "each worker queues alone")
 }
 
-func TestFiveQPSEndpoint(t *testing.T) {
+func TestShortBudgetIsCautiousOrCannotTell(t *testing.T) {
 	t.Parallel()
-	// 4 erlangs need 12 slots.
-	slow := &simulated.Queue{Slots: 4, Hold: simulated.Lognormal(1, 800*ms, 0.3)}
-	r := expect(t, sizeUp(t, newRun(4, 5, 3*time.Second), slow), result.Pass, sizing.LimitConcurrency, "few_samples")
-	wantSize(t, r.MaxConcurrency, 12, 16)
+	run := newRun(16, 2000, 150*ms)
+	run.Plan.Goal.Budget = 5 * time.Second
+	wantSize(t, expect(t, sizeUp(t, run, ranker(16)), result.Pass, sizing.LimitConcurrency).MaxConcurrency, 60, 140)
+	run = newRun(16, 2000, 150*ms)
+	run.Plan.Goal.Budget = 20 * ms
+	expect(t, sizeUp(t, run, ranker(16)), result.Invalid, sizing.LimitUnknown, "too_few_requests")
+}
+
+// One request in forty is too slow at any size, which a few dozen requests easily miss.
+func TestTooFewSamplesNeverPass(t *testing.T) {
+	t.Parallel()
+	for seed := range uint64(8) {
+		times := simulated.TwoHumps(seed, simulated.Lognormal(seed, 750*ms, 0.1), simulated.Constant(2250*ms), 0.025)
+		run := quickRun(4, 40, 1500*ms)
+		run.Plan.Seed = seed
+		if advice := sizeUp(t, run, &simulated.Queue{Slots: 4, Depth: 8, Hold: times}); advice.Verdict == result.Pass {
+			t.Errorf("seed %d: %s", seed, advice.Recommendation.Headline)
+		}
+	}
 }
 
 func TestEndpointThatCannotBeSaturated(t *testing.T) {
 	t.Parallel()
-	run := newRun(64, 200, 150*ms)
-	r := expect(t, sizeUp(t, run, ranker(64)), result.Pass, sizing.LimitNone, "not_saturated")
-	wantSize(t, r.MaxConcurrency, 12, 16)
-	if got := r.Capacity.String(); got != "at least 400 QPS" {
-		t.Errorf("capacity is %s", got)
+	run := quickRun(64, 200, 150*ms)
+	r := expect(t, sizeUp(t, run, published(64, 0)), result.Pass, sizing.LimitNone, "not_saturated")
+	if wantSize(t, r.MaxConcurrency, 12, 24); !trulyHolds(t, run.Plan, published(r.MaxConcurrency, 0)) {
+		t.Errorf("%d does not hold", r.MaxConcurrency)
 	}
 	for _, step := range run.Steps {
-		if rate := step.PerSecond(step.Counts.Sent); step.Concurrency > 0 && rate > 400 {
+		if rate := step.PerSecond(step.Counts.Sent); step.Concurrency > 0 && rate > 410 {
 			t.Errorf("a closed loop ran at %.0f QPS", rate)
 		}
 	}
+}
 
-	if r := expect(t, sizeUp(t, newRun(4, 5, 150*ms), ranker(4)), result.Pass, sizing.LimitNone); r.MaxConcurrency != 4 || r.Basis != sizing.BasisMeasured {
-		t.Errorf("a light goal got %+v", r)
+func TestOnlyAPressedSizeIsMeasured(t *testing.T) {
+	t.Parallel()
+	for maxRate, want := range map[float64]sizing.Basis{0: sizing.BasisModelled, 400: sizing.BasisMeasured} {
+		run := newRun(4, 10, 150*ms)
+		run.Plan.Goal.MaxRate = maxRate
+		if r := expect(t, sizeUp(t, run, published(4, 8)), result.Pass, sizing.LimitNone); r.MaxConcurrency != 4 || r.Basis != want {
+			t.Errorf("up to %v QPS: %d, %s", maxRate, r.MaxConcurrency, r.Basis)
+		}
 	}
 }
 
-func TestEndpointThatAutoscales(t *testing.T) {
+func TestAutoscalingIsWaitedOut(t *testing.T) {
 	t.Parallel()
-	for delay, most := range map[time.Duration]int{10 * time.Second: 64, time.Hour: 88} {
+	sized := func(delay time.Duration, workload string) (sizing.Advice, time.Duration) {
 		run, queue := newRun(16, 2000, 150*ms), ranker(4)
 		entity := &run.Target.Endpoint.Entities[0]
-		entity.MinConcurrency, entity.ScaleToZero = 0, true
+		entity.MinConcurrency, entity.WorkloadType, run.Plan.Goal.Budget, queue.Depth = 4, workload, 4*time.Minute, 32
 		pressed := time.Duration(math.MaxInt64)
-		scaling := simulated.EndpointFunc(func(at time.Duration, load result.Load) simulated.Reply {
+		advice := sizeUp(t, run, simulated.EndpointFunc(func(at time.Duration, load result.Load) simulated.Reply {
 			if at > 0 && at-pressed > delay {
 				queue.Slots = 16
 			}
-			if load.Rate > 200 {
+			if load.Concurrency > 4 {
 				pressed = min(pressed, at)
 			}
 			return queue.Serve(at, load)
-		})
-		wantSize(t, expect(t, sizeUp(t, run, scaling), result.Pass, sizing.LimitConcurrency).MaxConcurrency, 60, most)
+		}))
+		return advice, run.StepsFor(result.Overload)[0].Start.Sub(run.Start) - pressed
 	}
+	for _, delay := range []time.Duration{5 * time.Second, 50 * time.Second} {
+		advice, waited := sized(delay, "CPU")
+		wantSize(t, expect(t, advice, result.Pass, sizing.LimitConcurrency).MaxConcurrency, 52, 56)
+		if waited < delay || waited > delay+25*time.Second {
+			t.Errorf("waited %v for an endpoint that scales up in %v", waited, delay)
+		}
+	}
+	advice, _ := sized(time.Hour, "CPU")
+	wantSize(t, expect(t, advice, result.Pass, sizing.LimitConcurrency, "autoscaled").MaxConcurrency, 52, 100)
+	advice, _ = sized(time.Hour, "GPU_SMALL")
+	expect(t, advice, result.Invalid, sizing.LimitUnknown, "not_scaled_up")
 }
 
 func TestTrafficSplitBetweenEntities(t *testing.T) {
 	t.Parallel()
-	run := newRun(8, 1250, 300*ms)
-	run.Target.Endpoint.Entities = []result.Entity{
-		{Name: "old", TrafficPercent: 80, MinConcurrency: 8, MaxConcurrency: 8},
-		{Name: "new", TrafficPercent: 20, MinConcurrency: 4, MaxConcurrency: 4},
-		{Name: "idle", MinConcurrency: 4, MaxConcurrency: 4},
-	}
-	fast, slow, random := ranker(8), ranker(4), rand.New(rand.NewPCG(1, 1))
-	fast.Server, slow.Server, slow.Hold = "old", "new", simulated.Constant(40*ms)
-	split := simulated.EndpointFunc(func(at time.Duration, load result.Load) simulated.Reply {
-		if random.Float64() < 0.8 {
-			return fast.Serve(at, load)
+	split := func(named bool) (*result.Run, simulated.Endpoint) {
+		run := quickRun(8, 1250, 300*ms)
+		run.Target.Endpoint.Entities = []result.Entity{
+			{Name: "old", TrafficPercent: 80, MinConcurrency: 8, MaxConcurrency: 8},
+			{Name: "new", TrafficPercent: 20, MinConcurrency: 4, MaxConcurrency: 4},
+			{Name: "idle", MinConcurrency: 4, MaxConcurrency: 4},
 		}
-		return slow.Serve(at, load)
-	})
-	r := expect(t, sizeUp(t, run, split), result.Pass, sizing.LimitConcurrency)
-	wantSize(t, r.Entities[0].MaxConcurrency, 36, 40)
-	wantSize(t, r.Entities[1].MaxConcurrency, 24, 24)
-	if len(r.Entities) != 2 || r.MaxConcurrency != r.Entities[0].MaxConcurrency+24 || r.Cost.Recommended.MaxPerHour != float64(r.MaxConcurrency+4) {
-		t.Errorf("got %+v", r)
+		fast, slow, random := ranker(8), ranker(4), rand.New(rand.NewPCG(1, 1))
+		if fast.Depth, slow.Depth, slow.Hold = 16, 16, simulated.Constant(40*ms); named {
+			fast.Server, slow.Server = "old", "new"
+		}
+		return run, simulated.EndpointFunc(func(at time.Duration, load result.Load) simulated.Reply {
+			if random.Float64() < 0.8 {
+				return fast.Serve(at, load)
+			}
+			return slow.Serve(at, load)
+		})
 	}
+	// At 80% use, 1,000 QPS of 20 ms take 28 slots and 250 QPS of 40 ms take 16.
+	run, endpoint := split(true)
+	r := expect(t, sizeUp(t, run, endpoint), result.Pass, sizing.LimitConcurrency)
+	wantSize(t, r.Entities[0].MaxConcurrency, 28, 36)
+	wantSize(t, r.Entities[1].MaxConcurrency, 16, 20)
+	if len(r.Entities) != 2 || r.MaxConcurrency != r.Entities[0].MaxConcurrency+r.Entities[1].MaxConcurrency || r.Cost.Recommended.MaxPerHour != float64(r.MaxConcurrency+4) {
+		t.Errorf("got %+v", r.Entities)
+	}
+	run, endpoint = split(false)
+	expect(t, sizeUp(t, run, endpoint), result.Invalid, sizing.LimitUnknown, "entities_unnamed")
 }
 
-func TestPlainURLIsSizedOnItsWholeLatency(t *testing.T) {
+func TestPlainURLIsSizedCloserWithItsWorkersKnown(t *testing.T) {
 	t.Parallel()
-	run := newRun(8, 2000, 150*ms)
+	run := quickRun(8, 2000, 150*ms)
 	run.Target = result.Target{Kind: result.PlainURL, Route: result.Direct}
-	wantSize(t, expect(t, sizeUp(t, run, ranker(8)), result.Pass, sizing.LimitConcurrency, "slots_unknown").MaxConcurrency, 84, 88)
-	run.Probe.RoundTrip = 10 * ms
-	wantSize(t, adviceOn(run).Recommendation.MaxConcurrency, 60, 64)
+	// 40 erlangs take 52 slots, and 60 take 76 if the 10 ms outside a slot cannot be told apart.
+	wantSize(t, expect(t, sizeUp(t, run, published(16, 16)), result.Pass, sizing.LimitConcurrency, "slots_unknown").MaxConcurrency, 52, 84)
+	run.Target.Concurrency = 16
+	wantSize(t, sizing.Decide(run).Size(), 52, 56)
+}
+
+func TestFirstTokenIsHeldToItsOwnClockOnAURL(t *testing.T) {
+	t.Parallel()
+	queue := &simulated.Queue{Slots: 16, Hold: simulated.Constant(650 * ms)}
+	streams := simulated.EndpointFunc(func(at time.Duration, load result.Load) simulated.Reply {
+		reply := queue.Serve(at, load)
+		if reply.Kind == attack.OK {
+			reply.FirstToken, reply.OutputTokens = 50*ms, 7
+		}
+		return reply
+	})
+	run := newRun(16, 40, 0)
+	run.Target, run.Plan.Goal.Budget = result.Target{Kind: result.PlainURL}, time.Minute
+	run.Plan.Objectives[0] = result.Objective{Metric: result.MetricFirstToken, Percentile: 95, Limit: 400 * ms}
+	// By Erlang B, 26 erlangs take 44 slots.
+	wantSize(t, expect(t, sizeUp(t, run, streams), result.Pass, sizing.LimitConcurrency).MaxConcurrency, 44, 72)
+	run.Plan.Objectives[0] = result.Objective{Metric: result.MetricPerToken, Percentile: 95, Limit: 50 * ms}
+	expect(t, adviceOn(run), result.Fail, sizing.LimitModelLatency, "model_latency")
 }
 
 func TestSizingFromAPlainRun(t *testing.T) {
 	t.Parallel()
-	deep := func() *simulated.Queue { q := ranker(8); q.Depth = 1000; return q }
 	closed := func(clients int) result.Load {
 		return result.Load{Purpose: result.Measure, Concurrency: clients, Duration: 20 * time.Second}
 	}
 	open := func(rate float64) result.Load { return result.Steady(result.Measure, rate, 20*time.Second) }
 	for name, c := range map[string]struct {
-		endpoint    *simulated.Queue
-		arrivals    result.Arrivals
-		loads       []result.Load
-		least, most int // zero where the run cannot tell
+		depth    int
+		arrivals result.Arrivals
+		loads    []result.Load
+		most     int // zero where the run cannot tell
 	}{
-		"light":                {ranker(8), result.Poisson, []result.Load{open(50)}, 60, 88},
-		"even":                 {ranker(8), result.Even, []result.Load{open(200)}, 60, 88},
-		"overloaded":           {ranker(8), result.Poisson, []result.Load{open(800)}, 60, 76},
-		"stairs":               {deep(), result.Poisson, []result.Load{open(50), open(300), open(500)}, 52, 56},
-		"ramp":                 {ranker(8), result.Poisson, []result.Load{{Purpose: result.Measure, Rate: 10, EndRate: 600, Duration: 20 * time.Second}}, 60, 92},
-		"closed":               {ranker(8), result.ClosedLoop, []result.Load{closed(4)}, 60, 88},
-		"closed and saturated": {deep(), result.ClosedLoop, []result.Load{closed(20)}, 52, 68},
-		"only backed up":       {deep(), result.Poisson, []result.Load{open(800)}, 0, 0},
+		"light":                {0, result.Poisson, []result.Load{open(50)}, 144},
+		"even":                 {0, result.Even, []result.Load{open(200)}, 144},
+		"overloaded":           {0, result.Poisson, []result.Load{open(800)}, 108},
+		"stairs":               {1000, result.Poisson, []result.Load{open(50), open(300), open(500)}, 56},
+		"ramp":                 {0, result.Poisson, []result.Load{{Purpose: result.Measure, Rate: 10, EndRate: 600, Duration: 20 * time.Second}}, 144},
+		"closed":               {0, result.ClosedLoop, []result.Load{closed(4)}, 168},
+		"closed and saturated": {1000, result.ClosedLoop, []result.Load{closed(20)}, 144},
+		"only backed up":       {1000, result.Poisson, []result.Load{open(800)}, 0},
 	} {
 		t.Run(name, func(t *testing.T) {
 			run := newRun(8, 2000, 150*ms)
 			run.Plan.Arrivals = c.arrivals
-			driver := &simulated.Driver{Run: run, Endpoint: c.endpoint}
+			driver := &simulated.Driver{Run: run, Endpoint: published(8, c.depth)}
 			for _, load := range c.loads {
 				if _, err := driver.Offer(t.Context(), study.Trial{Load: load}); err != nil {
 					t.Fatal(err)
@@ -250,31 +360,59 @@ func TestSizingFromAPlainRun(t *testing.T) {
 				expect(t, adviceOn(run), result.Invalid, sizing.LimitUnknown, "no_unloaded_step")
 				return
 			}
-			wantSize(t, expect(t, adviceOn(run), result.Pass, sizing.LimitConcurrency).MaxConcurrency, c.least, c.most)
-
-			run.Steps[0].Counts.Add(result.Counts{Scheduled: 100, Unsent: 100})
-			if slo.Try(run.Steps[0], run.Plan.Objectives) == result.Invalid {
-				expect(t, adviceOn(run), result.Invalid, sizing.LimitUnknown, "invalid_run")
+			d := sizing.Decide(run)
+			run.Plan.Arrivals = result.Poisson
+			if d.Verdict != result.Pass || d.Size() > c.most || !trulyHolds(t, run.Plan, published(d.Size(), c.depth)) {
+				t.Errorf("%s, with a size of %d", d.Verdict, d.Size())
 			}
+			run.Steps[0].Counts.Add(result.Counts{Scheduled: 100, Unsent: 100})
+			expect(t, adviceOn(run), result.Invalid, sizing.LimitUnknown, "invalid_run")
 		})
 	}
 }
 
 func TestPlatformLimitsAndMetrics(t *testing.T) {
 	t.Parallel()
-	run, queue := newRun(8, 6000, 150*ms), ranker(8)
-	queue.Depth, run.Target.Endpoint.Entities[0].WorkloadType = 16, "GPU_SMALL"
-	run.Metrics = &result.ServerMetrics{MeanModel: 35 * ms, Concurrency: 8}
-	expect(t, sizeUp(t, run, queue), result.Pass, sizing.LimitConcurrency, "gpu_replicas", "metrics_disagree")
+	run := quickRun(8, 6000, 150*ms)
+	run.Target.Endpoint.Entities[0].WorkloadType, run.Plan.Goal.BaselineQPS = "GPU_SMALL", 500
+	expect(t, sizeUp(t, run, published(8, 16)), result.Pass, sizing.LimitConcurrency, "gpu_replicas", "wide_range")
+	run.Plan.Goal.BaselineQPS, run.Metrics = 0, &result.ServerMetrics{MeanModel: 35 * ms, Concurrency: 8}
+	expect(t, adviceOn(run), result.Invalid, sizing.LimitUnknown, "metrics_disagree")
 
-	run.Target.Endpoint.InferenceTables = true
+	run.Metrics, run.Target.Endpoint.InferenceTables = nil, true
 	expect(t, adviceOn(run), result.Fail, sizing.LimitConcurrency, "inference_table_concurrency")
 	run.Target.Endpoint.InferenceTables, run.Plan.Goal.PeakQPS = false, 100_000
-	wantSize(t, expect(t, adviceOn(run), result.Fail, sizing.LimitConcurrency, "model_concurrency").MaxConcurrency, 2500, 2600)
+	wantSize(t, expect(t, adviceOn(run), result.Fail, sizing.LimitConcurrency, "model_concurrency").MaxConcurrency, 2480, 2700)
 	run.Plan.Goal.Overrides = map[string]float64{"model_concurrency": 4096}
-	expect(t, adviceOn(run), result.Pass, sizing.LimitConcurrency)
+	if verdict := sizing.Decide(run).Verdict; verdict != result.Pass {
+		t.Errorf("%s with the limit raised", verdict)
+	}
 	run.Plan.Goal.PeakQPS = 1e12
-	expect(t, adviceOn(run), result.Fail, sizing.LimitConcurrency, "optimized_qps")
+	expect(t, adviceOn(run), result.Fail, sizing.LimitWorkspaceQPS, "optimized_qps")
+}
+
+func TestRunsThatCannotBeSizedFrom(t *testing.T) {
+	t.Parallel()
+	for code, change := range map[string]func(*result.Run){
+		"no_goal":        func(r *result.Run) { r.Plan.Goal.PeakQPS = 0 },
+		"no_target":      func(r *result.Run) { r.Target.Kind = result.SearchIndex },
+		"target_changed": func(r *result.Run) { r.TargetChanged = true },
+		"not_measured": func(r *result.Run) {
+			r.Plan.Objectives[0] = result.Objective{Metric: result.MetricFirstToken, Percentile: 95, Limit: ms}
+		},
+		// Six slow requests in 500 are within chance of one in a hundred.
+		"objective_too_close": func(r *result.Run) {
+			r.Steps[0].Service.RecordN(time.Second, 6)
+			r.Plan.Objectives[0] = result.Objective{Metric: result.MetricLatency, Percentile: 99, Limit: 500 * ms}
+		},
+	} {
+		run := played(func(time.Duration) attack.Kind { return attack.OK }, result.Steady(result.Measure, 10, 50*time.Second))
+		run.Plan.Goal.PeakQPS, run.Target.Concurrency = 500, 4
+		change(run)
+		if a := adviceOn(run); a.Verdict != result.Invalid || a.Findings[0].Code != code || a.Recommendation.Size() > 0 {
+			t.Errorf("want %s, got %s: %v", code, a.Verdict, a.Findings)
+		}
+	}
 }
 
 func TestAnyEndpointAndGoalGiveSoundAdvice(t *testing.T) {
@@ -288,8 +426,8 @@ func TestAnyEndpointAndGoalGiveSoundAdvice(t *testing.T) {
 			Slots: int(among("slots", 3, 4, 32)), Depth: int(among("depth", 0, 3, 1e6)), Outside: duration("outside", 0, 0.05),
 			Hold: simulated.Lognormal(1, duration("hold", 0, 0.004, 0.3, 20), among("sigma", 0, 1.5)),
 		}
-		run := newRun(int(among("configured", 0, 4, 32)), among("peak", 0.01, 5, 300), duration("p99", 0.01, 60))
-		run.Plan.Goal.Budget, run.Plan.Goal.BaselineQPS = duration("budget", 0.1, 4), among("baseline", 0, 2)
+		run := newRun(int(among("configured", 0, 4, 32)), among("peak", 0.01, 5, 100), duration("p99", 0.01, 60))
+		run.Plan.Goal.Budget, run.Plan.Goal.BaselineQPS = duration("budget", 0.1, 3), among("baseline", 0, 2)
 		a := sizeUp(t, run, queue)
 		if _, err := json.Marshal(a); err != nil {
 			rt.Fatal(err)

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/loadtest/loadtest/internal/target"
+	"github.com/loadtest/loadtest/internal/platform"
 	"github.com/loadtest/loadtest/pkg/report"
 	"github.com/loadtest/loadtest/pkg/result"
 	"github.com/loadtest/loadtest/pkg/sizing"
@@ -63,13 +63,13 @@ func summarize(run *result.Run, doubts []result.Finding) *report.Summary {
 	case result.CommandRun:
 		judgeMeasured(s, run)
 	case result.CommandSize:
-		s.Findings = append(s.Findings, target.Review(run)...)
+		s.Findings = append(s.Findings, platform.Review(run)...)
 		if len(doubts) == 0 {
 			advise(s, run)
 		}
 		showBestStep(s, run)
 	case result.CommandCheck:
-		s.Findings = append(s.Findings, target.Review(run)...)
+		s.Findings = append(s.Findings, platform.Review(run)...)
 		if slices.ContainsFunc(s.Findings, isError) {
 			s.Verdict = result.Fail
 		}
@@ -202,10 +202,17 @@ func advise(s *report.Summary, run *result.Run) {
 			return
 		}
 	}
-	advice := sizing.Advise(run, func(step *result.Step) result.Verdict { return slo.Try(step, run.Plan.Objectives) })
+	advice := sizing.Advise(run)
 	// Where the sizing speaks to a point of the review, it knows more.
 	s.Findings = slices.DeleteFunc(s.Findings, func(f result.Finding) bool {
 		return !slices.Contains(run.Findings, f) && slices.ContainsFunc(advice.Findings, func(later result.Finding) bool { return later.Code == f.Code })
 	})
+	// A proof during which someone else changed the target proves nothing.
+	voided := slices.ContainsFunc(run.Findings, func(f result.Finding) bool { return f.Code == "not_verified" && isError(f) })
+	if r := advice.Recommendation; voided && r != nil && r.Basis == sizing.BasisVerified {
+		unproved := *run
+		unproved.Steps = slices.DeleteFunc(slices.Clone(run.Steps), func(step *result.Step) bool { return step.Purpose == result.Verify })
+		advice = sizing.Advise(&unproved)
+	}
 	s.Verdict, s.Recommendation, s.Findings = advice.Verdict, advice.Recommendation, append(s.Findings, advice.Findings...)
 }

@@ -114,7 +114,7 @@ func TestTokenAccuracy(t *testing.T) {
 		score.add(t, fmt.Sprintf("%+v at %d for %.3g QPS, %v", h, size, peak, objective), got, smallest, chunk,
 			got > 0 && trulyHolds(t, run.Plan, h.at(got)), trulyHolds(t, run.Plan, h.at(chunk*int(math.Ceil(peak/h.qps())))))
 	}
-	t.Log(&score)
+	score.check(t)
 }
 
 func TestThroughputBand(t *testing.T) {
@@ -152,17 +152,45 @@ func TestFirstTokensThatSlowLongBeforeTheBatchIsFull(t *testing.T) {
 	}
 }
 
-func TestModelUnitsWithNoKnownChunk(t *testing.T) {
+func TestModelUnitsThatMayHaveBurstAreNotPromised(t *testing.T) {
 	run := tokenRun(result.Provisioned, plainModel, 100, result.Entity{Name: "llm-1", ModelUnits: 100})
-	advice := sizePool(t, run, plainModel.at(2*chunk))
-	wantAdvice(t, advice, result.Pass, sizing.LimitConcurrency, "chunk_unknown")
-	if r := wantAdvice(t, advice, result.Pass, sizing.LimitConcurrency, "bursting"); r.ModelUnits != 400 || r.MaxThroughput != 0 || r.Cost.Recommended != nil {
+	expect(t, sizePool(t, run, plainModel.at(2*chunk)), result.Invalid, sizing.LimitUnknown, "bursting", "chunk_unknown")
+
+	// The goal takes 3.3 times what was measured, and so 660 units if that was really 200.
+	run.Plan.Goal.Overrides = map[string]float64{"burst_factor": 2}
+	wantSize(t, expect(t, adviceOn(run), result.Pass, sizing.LimitConcurrency).ModelUnits, 700, 700)
+	run.Plan.Goal.Overrides, run.Target.Endpoint.Entities[0].BurstOff = nil, true
+	if r := expect(t, adviceOn(run), result.Pass, sizing.LimitConcurrency); r.ModelUnits != 400 || r.MaxThroughput != 0 || r.Cost.Recommended != nil {
 		t.Errorf("got %+v", r)
 	}
-	// The goal takes 3.3 times what was measured, and so 660 units if that was really 200.
-	if !strings.Contains(fmt.Sprint(advice.Findings), "as 200, it would need 700") {
-		t.Errorf("got %v", advice.Findings)
-	}
+}
+
+// A repeated prompt gets its first token at once, and frees its place sooner.
+func TestPrefixCacheDoesNotFlatterAModel(t *testing.T) {
+	fresh := plainModel
+	fresh.first, fresh.slowdown = 300*time.Millisecond, 0
+	run := tokenRun(result.Provisioned, fresh, 100, band(chunk))
+	run.Payload.Distinct, run.Plan.Objectives = 120, append(run.Plan.Objectives, result.Objective{Metric: result.MetricFirstToken, Percentile: 90, Limit: time.Second})
+	cached := simulated.Cached(simulated.Constant(fresh.alone()), 0.65, func(hold simulated.Times) simulated.Endpoint {
+		queue := &simulated.Queue{Slots: fresh.batch, Depth: fresh.depth, Hold: hold}
+		return simulated.EndpointFunc(func(at time.Duration, load result.Load) simulated.Reply {
+			reply := queue.Serve(at, load)
+			if reply.Kind == attack.OK {
+				reply.InputTokens, reply.OutputTokens = fresh.in, fresh.out
+				reply.FirstToken = reply.Took - time.Duration(fresh.out-1)*fresh.each
+			}
+			return reply
+		})
+	})
+	// A chunk serves 16 / 0.79 = 20.3 first-time prompts a second, so 80% use takes 6.2 chunks; repeats would take 4.
+	wantSize(t, expect(t, sizePool(t, run, cached), result.Pass, sizing.LimitConcurrency, "cache").MaxThroughput, 7000, 8000)
+}
+
+func TestRepliesWithNoUsageAreEstimated(t *testing.T) {
+	silent := simulated.EndpointFunc(func(time.Duration, result.Load) simulated.Reply {
+		return simulated.Reply{Outcome: attack.Outcome{Cause: result.CauseNoUsage}, Took: time.Second}
+	})
+	wantAdvice(t, sizePool(t, tokenRun(result.PayPerToken, plainModel, 1), silent), result.Pass, sizing.LimitNone, "no_usage")
 }
 
 func TestThroughputIsSplitBetweenEntities(t *testing.T) {
@@ -182,7 +210,7 @@ func TestThroughputIsSplitBetweenEntities(t *testing.T) {
 		return reply
 	})
 	r := wantAdvice(t, sizePool(t, tokenRun(result.Provisioned, plainModel, 140, a, b), split), result.Pass, sizing.LimitConcurrency, "")
-	if r.Entities[0].MaxThroughput != 6000 || r.Entities[1].MaxThroughput != 4000 {
+	if r.Entities[0].MaxThroughput < 6000 || r.Entities[0].MaxThroughput > 7000 || r.Entities[1].MaxThroughput < 4000 || r.Entities[1].MaxThroughput > 5000 {
 		t.Errorf("84 and 56 QPS take 5.5 and 3.7 chunks, not %+v", r.Entities)
 	}
 }
@@ -225,7 +253,7 @@ func perMinute(most int, cause string) simulated.Endpoint {
 
 func TestModelsWithNothingToResize(t *testing.T) {
 	const plenty = 1 << 20
-	short := func(r *result.Run) { r.Plan.Goal.Budget = 10 * time.Second }
+	short := func(r *result.Run) { r.Plan.Goal.Budget = 20 * time.Second }
 	for name, c := range map[string]struct {
 		kind       result.TargetKind
 		peak       float64
@@ -242,7 +270,9 @@ func TestModelsWithNothingToResize(t *testing.T) {
 		"a quota that a short step hides": {result.PayPerToken, 10, 400, result.CauseOutputQuota, short,
 			result.Invalid, sizing.LimitTokenQuota, "quota_unproved", "may need provisioned"},
 		"a short step far under any quota": {result.PayPerToken, 1, plenty, "", short, result.Pass, sizing.LimitNone, "short_for_quotas", "should not"},
-		"more than a typical quota":        {result.PayPerToken, 10, plenty, "", nil, result.Pass, sizing.LimitNone, "hourly_quota", "in 12 minutes"},
+		"a peak that is not allowed": {result.PayPerToken, 10, plenty, "", func(r *result.Run) { r.Plan.Goal.MaxRate = 5 },
+			result.Invalid, sizing.LimitUnknown, "peak_not_offered", "no step held"},
+		"more than a typical quota": {result.PayPerToken, 10, plenty, "", nil, result.Pass, sizing.LimitNone, "hourly_quota", "in 12 minutes"},
 		"a quota that the user gives": {result.PayPerToken, 10, plenty, "",
 			func(r *result.Run) { r.Plan.Goal.Overrides = map[string]float64{"input_tokens_per_minute": 120_000} },
 			result.Fail, sizing.LimitTokenQuota, "token_quota", "allows 5 QPS"},

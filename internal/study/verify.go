@@ -8,6 +8,7 @@ import (
 
 	"github.com/loadtest/loadtest/pkg/result"
 	"github.com/loadtest/loadtest/pkg/sizing"
+	"github.com/loadtest/loadtest/pkg/slo"
 )
 
 const (
@@ -15,36 +16,41 @@ const (
 	mostResizes = 3
 	// holdRequests are enough to show a p99 and an error share of 0.1%.
 	holdRequests = 3000
+	// usualHold is long enough for a slow backlog to show.
+	usualHold = time.Minute
+	// shortestFailure is long enough for a quick one to show.
+	shortestFailure = 4 * time.Second
 )
 
-// Verify proves the recommendation of a sized run: it has the target resized,
-// with the minimum pinned to the maximum, and holds the peak. If that fails it
-// tries the larger size that sizing.Advise then gives. An index with no
-// target first gets one to measure. It does nothing where there is no size to
-// prove, and never restores the target.
+// Verify proves the size of a sized run: it has the target resized, with the minimum pinned to the maximum,
+// and holds the peak. If that fails it tries the larger size that the sizing then gives. An index with no target
+// first gets one to measure. It does nothing where there is no size to prove, and never restores the target.
 func Verify(ctx context.Context, driver Driver, run *result.Run, resize func(context.Context, *sizing.Recommendation) error) error {
 	s := newSizer(driver, run)
 	if goal := run.Plan.Goal; goal.MaxRate > 0 && goal.MaxRate < goal.PeakQPS {
-		run.Findings = append(run.Findings, result.Warning.Findingf("not_verified",
-			"Nothing was resized or verified, because the peak of %v QPS is above the highest rate allowed, %v. Raise --max-rate.", goal.PeakQPS, goal.MaxRate))
+		run.Findings = append(run.Findings, result.Error.Findingf("not_verified",
+			"Nothing was resized or verified, because the peak of %v QPS is above the highest rate allowed, %v. Raise --max-rate.",
+			goal.PeakQPS, goal.MaxRate))
 		return nil
 	}
-	if target := sizing.Advise(run, s.judge).TrialTarget(run.Plan.Goal); target > 0 {
-		if err := resize(ctx, &sizing.Recommendation{TargetQPS: target}); err != nil {
-			return fmt.Errorf("setting a first target of %d: %w", target, err)
+	s.latency = max(result.Sum(run.StepsFor(result.Unloaded)).Service.Mean(), time.Microsecond)
+	decision := sizing.Decide(run)
+	if s.size = decision.TrialTarget(); s.size > 0 {
+		if err := resize(ctx, &sizing.Recommendation{TargetQPS: s.size}); err != nil {
+			return fmt.Errorf("setting a first target of %d: %w", s.size, err)
 		}
-		if err := s.fill(ctx, target); err != nil {
+		if err := s.load(ctx); err != nil && !errors.Is(err, errBudgetSpent) {
 			return err
 		}
+		decision = sizing.Decide(run)
 	}
 	tried := 0
 	for range mostResizes {
-		advice := sizing.Advise(run, s.judge)
-		size := advice.Recommendation.Size()
-		if size <= tried || advice.Verdict == result.Fail {
+		size := decision.Size()
+		if size <= tried || decision.Verdict == result.Fail {
 			return nil
 		}
-		if err := resize(ctx, advice.Recommendation.Pinned()); err != nil {
+		if err := resize(ctx, decision.Sizes().Pinned()); err != nil {
 			return fmt.Errorf("resizing to %d: %w", size, err)
 		}
 		verdict, err := s.holdPeak(ctx, size)
@@ -54,46 +60,62 @@ func Verify(ctx context.Context, driver Driver, run *result.Run, resize func(con
 		if err != nil || verdict != result.Fail {
 			return err
 		}
-		tried = size
+		tried, decision = size, sizing.Decide(run)
 	}
 	return nil
 }
 
-// warmTo ramps a fresh size up to a rate.
-func (s *sizer) warmTo(ctx context.Context, rate float64, size int) error {
-	ramp := result.Load{Purpose: result.Warmup, Rate: rate / 4, EndRate: rate, Duration: s.budget / 12}
-	_, err := s.driver.Offer(ctx, Trial{Load: ramp, Size: size})
-	return err
-}
-
-// fill overloads the first target of an index's endpoint, to learn what it delivers.
-func (s *sizer) fill(ctx context.Context, target int) error {
-	rate := min(s.maxRate, 1.6*float64(target))
-	if err := s.warmTo(ctx, rate, target); err != nil {
-		return err
-	}
-	_, err := s.driver.Offer(ctx, Trial{Load: result.Steady(result.Verify, rate, s.budget/4), Size: target, Enough: s.backedUp})
-	return err
-}
-
-// holdPeak warms a fresh size up and holds the peak, twice if the client fell behind the first time.
+// holdPeak ramps a fresh size up and holds the peak, twice if the client fell behind the first time.
 func (s *sizer) holdPeak(ctx context.Context, size int) (result.Verdict, error) {
 	peak := s.run.Plan.Goal.PeakQPS
-	length := min(max(s.budget/3, time.Duration(min(holdRequests/peak, 1e6)*float64(time.Second))), s.budget).Truncate(time.Millisecond)
-	if err := s.warmTo(ctx, peak, size); err != nil {
+	length := max(min(usualHold, s.budget/3), timeFor(holdRequests, peak), timeToSupport(s.run.Plan.Objectives, peak))
+	length = min(length, s.budget).Truncate(time.Millisecond)
+	ramp := result.Load{Purpose: result.Warmup, Rate: peak / 4, EndRate: peak, Duration: min(usualHold, s.budget/3) / 4}
+	if _, err := s.driver.Offer(ctx, Trial{Load: ramp, Size: size}); err != nil {
 		return result.Invalid, err
 	}
 	for range 2 {
 		// The step runs on long enough to show by how much a size falls short.
 		step, err := s.driver.Offer(ctx, Trial{Load: result.Steady(result.Verify, peak, length), Size: size, Enough: func(step *result.Step) bool {
-			return step.Elapsed >= length/4 && s.hopeless(step)
+			return step.Elapsed >= length/4 && s.hopeless(step) || step.Elapsed >= shortestFailure && s.backedUp(step)
 		}})
 		if err != nil {
 			return result.Invalid, err
 		}
-		if verdict := s.judge(step); verdict != result.Invalid {
+		if verdict := slo.Try(step, s.run.Plan.Objectives); verdict != result.Invalid {
 			return verdict, nil
 		}
 	}
 	return result.Invalid, nil
+}
+
+func timeFor(requests, rate float64) time.Duration {
+	return time.Duration(min(requests/rate, DefaultBudget.Seconds()*1000) * float64(time.Second))
+}
+
+// timeToSupport is how long a rate takes to show every percentile, with a fifth more for the luck of the arrivals.
+func timeToSupport(objectives []result.Objective, rate float64) (length time.Duration) {
+	for _, o := range objectives {
+		length = max(length, timeFor(1.2*float64(slo.Support(o)), rate))
+	}
+	return length
+}
+
+// hopeless reports whether a step under way could no longer pass, even if all its remaining requests did well.
+func (s *sizer) hopeless(step *result.Step) bool {
+	const fewest = 20
+	if step.Counts.Sent < fewest {
+		return false
+	}
+	expected := max(step.Rate, step.PerSecond(step.Counts.Sent)) * step.Duration.Seconds()
+	rest := max(0, int64(expected)-step.Counts.Sent)
+	best := step.Clone()
+	best.Timeline = nil
+	best.Counts.Add(result.Counts{Scheduled: rest, Sent: rest, OK: rest})
+	for _, h := range []*result.Histogram{&best.Latency, &best.Service, &best.FirstToken, &best.PerToken} {
+		if !h.IsZero() {
+			h.RecordN(h.Min(), rest)
+		}
+	}
+	return slo.Try(best, s.run.Plan.Objectives) == result.Fail
 }

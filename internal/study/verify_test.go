@@ -3,6 +3,7 @@ package study_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"testing"
 	"time"
 
@@ -15,10 +16,12 @@ import (
 // verified sizes the ranker for 1,000 QPS, verifies it against resized endpoints, and lists the sizes tried.
 func verified(t *testing.T, resized func(slots int) simulated.Endpoint) (run *result.Run, tried []int) {
 	t.Helper()
-	run = newRun(8, 1000, 150*ms)
-	run.Plan.Goal.Budget, run.Plan.Goal.BaselineQPS = 45*time.Second, 500
-	sizeUp(t, run, ranker(8))
-	driver := &simulated.Driver{Run: run}
+	run = quickRun(16, 1000, 150*ms)
+	run.Plan.Goal.BaselineQPS, run.Probe.Latency = 500, 30*ms
+	driver := &simulated.Driver{Run: run, Endpoint: ranker(16)}
+	if err := study.Size(t.Context(), driver, run); err != nil {
+		t.Fatal(err)
+	}
 	err := study.Verify(t.Context(), driver, run, func(_ context.Context, r *sizing.Recommendation) error {
 		if r.MinConcurrency != r.MaxConcurrency || r.Entities[0].MinConcurrency != r.MaxConcurrency {
 			t.Errorf("the minimum is not pinned: %+v", r)
@@ -36,28 +39,31 @@ func TestVerifyProvesASizeThatHolds(t *testing.T) {
 	t.Parallel()
 	run, tried := verified(t, func(slots int) simulated.Endpoint { return ranker(slots) })
 	r := expect(t, adviceOn(run), result.Pass, sizing.LimitConcurrency)
-	if len(tried) != 1 || r.MaxConcurrency != tried[0] || r.Basis != sizing.BasisVerified || r.MinConcurrency != 24 {
-		t.Errorf("tried %v and got %+v", tried, r)
+	if len(tried) != 1 || r.MaxConcurrency != tried[0] || r.Basis != sizing.BasisVerified || r.MinConcurrency >= tried[0] {
+		t.Errorf("tried %v and got %s", tried, r.Headline)
 	}
+	says(t, r, fmt.Sprintf("Verified: a maximum of %d held 1,000 QPS for 15s.", tried[0]))
+	run.Plan.Goal.Burstiness = 1.01
+	expect(t, adviceOn(run), result.Pass, sizing.LimitConcurrency, "verified_smoother")
 	run.Plan.Goal.PeakQPS++
-	if basis := adviceOn(run).Recommendation.Basis; basis != sizing.BasisModelled {
+	if basis := sizing.Decide(run).Basis; basis != sizing.BasisModelled {
 		t.Errorf("a higher peak is %s", basis)
 	}
 }
 
 func TestVerifyAdjustsASizeThatFails(t *testing.T) {
 	t.Parallel()
-	run, tried := verified(t, func(slots int) simulated.Endpoint { return ranker(slots * 7 / 10) })
+	run, tried := verified(t, func(slots int) simulated.Endpoint { return ranker(slots * 6 / 10) })
 	r := expect(t, adviceOn(run), result.Pass, sizing.LimitConcurrency)
 	if len(tried) < 2 || r.MaxConcurrency != tried[len(tried)-1] || r.Basis != sizing.BasisVerified {
 		t.Errorf("tried %v and got %+v", tried, r)
 	}
-	wantSize(t, r.MaxConcurrency, 52, 64)
+	wantSize(t, r.MaxConcurrency, 60, 80)
 }
 
 func TestVerifyGivesUp(t *testing.T) {
 	t.Parallel()
-	run, tried := verified(t, func(slots int) simulated.Endpoint { return ranker(12 + slots/5) })
+	run, tried := verified(t, func(slots int) simulated.Endpoint { return ranker(16 + slots/4) })
 	if r := expect(t, adviceOn(run), result.Invalid, sizing.LimitConcurrency, "not_verified"); len(tried) != 3 || r.Basis == sizing.BasisVerified {
 		t.Errorf("tried %v and got %+v", tried, r)
 	}
@@ -68,6 +74,18 @@ func TestVerifyGivesUp(t *testing.T) {
 	if expect(t, adviceOn(run), result.Fail, sizing.LimitWorkspaceQPS); len(tried) != 1 {
 		t.Errorf("tried %v against a limit that no size lifts", tried)
 	}
+}
+
+// A database caps the endpoint at 600 QPS whatever its size, and the rest queue. No objective bounds the latency.
+func TestProofThatFallsBehindIsNoProof(t *testing.T) {
+	t.Parallel()
+	at := func(slots int) simulated.Endpoint {
+		return &simulated.Queue{Slots: min(slots, 12), Depth: 1 << 30, Hold: simulated.Lognormal(1, 20*ms, 0.1)}
+	}
+	run := quickRun(4, 1000, 0)
+	run.Plan.Objectives, run.Probe.Latency = run.Plan.Objectives[1:], 20*ms
+	advice, _ := verifyPool(t, run, at(4), at)
+	expect(t, advice, result.Fail, sizing.LimitUnknown, "resize_did_not_help")
 }
 
 func TestVerifyResizesOnlyWhereItCanProveSomething(t *testing.T) {

@@ -10,9 +10,9 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/loadtest/loadtest/internal/platform"
 	"github.com/loadtest/loadtest/pkg/auth"
 	"github.com/loadtest/loadtest/pkg/result"
-	"github.com/loadtest/loadtest/pkg/sizing"
 )
 
 // endpoint is a serving endpoint as the workspace describes it.
@@ -224,7 +224,7 @@ func describeEntity(n gjson.Result, traffic int) result.Entity {
 
 		TrafficPercent: traffic, WorkloadType: n.Get("workload_type").Str, ScaleToZero: n.Get("scale_to_zero_enabled").Bool(),
 		MinThroughput: number("min_provisioned_throughput"), MaxThroughput: number("max_provisioned_throughput"),
-		ModelUnits: number("provisioned_model_units"),
+		ModelUnits: number("provisioned_model_units"), BurstOff: n.Get("burst_scaling_enabled").Type == gjson.False,
 	}
 	switch {
 	case entity.MaxThroughput > 0 || entity.ModelUnits > 0: // a workload_size beside these means nothing
@@ -232,7 +232,7 @@ func describeEntity(n gjson.Result, traffic int) result.Entity {
 		entity.MinConcurrency, entity.MaxConcurrency = number("min_provisioned_concurrency"), number("max_provisioned_concurrency")
 	default:
 		entity.WorkloadSize = n.Get("workload_size").Str
-		entity.MinConcurrency, entity.MaxConcurrency = sizing.WorkloadSizeRange(entity.WorkloadSize)
+		entity.MinConcurrency, entity.MaxConcurrency = platform.WorkloadSizeRange(entity.WorkloadSize)
 	}
 	return entity
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/loadtest/loadtest/internal/emulator"
 	"github.com/loadtest/loadtest/pkg/attack"
 	"github.com/loadtest/loadtest/pkg/auth"
+	"github.com/loadtest/loadtest/pkg/result"
 )
 
 const (
@@ -172,4 +173,13 @@ func wantIs(t *testing.T, err, want error) {
 	if !errors.Is(err, want) {
 		t.Fatalf("got error %v, want %v", err, want)
 	}
+}
+
+// codes lists the codes of findings.
+func codes(findings []result.Finding) string {
+	var all []string
+	for _, f := range findings {
+		all = append(all, f.Code)
+	}
+	return strings.Join(all, " ")
 }

@@ -110,12 +110,16 @@ func costFact(c *sizing.Cost) fact {
 func capacityFact(c *sizing.Capacity) fact {
 	f := fact{Label: "Capacity now", Value: amount(c.PassQPS) + " QPS"}
 	switch {
+	case c.PassQPS == 0 && c.FailQPS == 0:
+		f.Value = "not found"
 	case c.PassQPS == 0:
-		f.Value, f.Note = "not found", "no rate passed"
+		f.Value = "under " + amount(c.FailQPS) + " QPS"
 	case c.FailQPS == 0:
 		f.Value, f.Note = "at least "+f.Value, "no rate failed"
+	default:
+		f.Value = between(amount(c.PassQPS), amount(c.FailQPS)) + " QPS"
 	}
-	f.Note = list(f.Note, when(c.FailQPS > 0, "failed at "+amount(c.FailQPS)), when(c.SaturatedQPS > 0, "saturates at "+amount(c.SaturatedQPS)))
+	f.Note = list(f.Note, when(c.SaturatedQPS > 0, "saturates at "+amount(c.SaturatedQPS)))
 	return f
 }
 
@@ -133,7 +137,7 @@ func (s *source) optionsSection() section {
 		sec.Intro = "What to expect of each size at " + amount(r.Options[0].QPS) + " QPS."
 	}
 	for _, o := range r.Options {
-		goal := cmp.Or(when(o.Recommended, "recommended"), when(o.Meets, "met"), "missed")
+		goal := cmp.Or(when(!o.Meets, "missed"), when(o.Recommended, "recommended"), "met")
 		options.add(whole(o.Size), when(!oneRate, amount(o.QPS)), when(o.P99Millis > 0, number(o.P99Millis)),
 			percent(o.Throttled), percent(o.Use), goal).Chosen = o.Recommended
 	}

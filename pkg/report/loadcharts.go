@@ -44,16 +44,19 @@ func (s *source) loadCharts() []chart {
 		return nil
 	}
 	for _, e := range r.Curve {
+		if e.P50Millis > 0 {
+			latency.plot("model p50", "blue", "dashed", e.QPS, e.P50Millis)
+		}
 		if e.P99Millis > 0 {
 			latency.plot("model p99", "purple", "dashed", e.QPS, e.P99Millis)
 		}
 		refused.plot("model", "orange", "dashed", e.QPS, 100*e.Throttled)
 	}
-	latency.Caption = "Dots are measured, from successes" + when(len(r.Curve) > 0, "; the dashed line is the model of the size that was tested") + "."
+	latency.Caption = "Dots are measured, from successes" + when(len(r.Curve) > 0, "; the dashed lines are the model of the size that was tested") + "."
 	if c := r.Capacity; c != nil && c.PassQPS > 0 {
 		latency.Bands = []band{{"capacity", c.PassQPS, max(c.PassQPS, c.FailQPS), "capacity"}}
 		refused.Bands = latency.Bands
-		refused.Caption = "Capacity lies between the highest rate that passed and can last, and the lowest that failed."
+		refused.Caption = "The band is where the size that was tested stops meeting the objectives."
 		if c.FailQPS == 0 {
 			refused.Caption = "No rate failed, so capacity is at least the rate marked."
 		}

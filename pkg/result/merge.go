@@ -82,6 +82,7 @@ func (r *Run) absorb(part *Run) error {
 		r.Shards = slices.Insert(r.Shards, at, shard)
 	}
 	r.absorbConditions(part, name)
+	r.TargetChanged = r.TargetChanged || part.TargetChanged
 	for i, step := range part.Steps {
 		if i == len(r.Steps) {
 			r.Steps = append(r.Steps, step.Clone())

@@ -35,6 +35,8 @@ type Run struct {
 	Probe   Probe   `json:"probe"`
 	// Traffic is the production traffic to size for, if any was given.
 	Traffic *Traffic `json:"traffic,omitempty"`
+	// TargetChanged is set if a sizing read its target again after the load, and found it updated.
+	TargetChanged bool `json:"target_changed,omitempty"`
 	// Metrics are the endpoint's own figures, read after the load.
 	Metrics *ServerMetrics `json:"server_metrics,omitempty"`
 	// Shards lists the parts that this run holds, if it was split.

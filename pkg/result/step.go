@@ -15,9 +15,9 @@ type Purpose string
 const (
 	Warmup   Purpose = "warmup"
 	Measure  Purpose = "measure"
-	Unloaded Purpose = "unloaded" // a closed loop too small to queue
+	Unloaded Purpose = "unloaded" // one client alone
 	Overload Purpose = "overload" // past saturation, on purpose
-	Search   Purpose = "search"   // one try of the capacity search
+	Search   Purpose = "search"   // one rate, to see how the target queues
 	Vectors  Purpose = "vectors"  // an index's text queries, sent as ready vectors
 	Verify   Purpose = "verify"   // the peak, on a resized target
 )
@@ -28,10 +28,12 @@ type Load struct {
 	// Name tells a stage of a shape from the others: "ramp", "spike".
 	Name string `json:"name,omitempty"`
 	// The rate goes in a straight line from Rate to EndRate. They are equal in a steady step.
-	Rate        float64       `json:"rate,omitempty"`
-	EndRate     float64       `json:"end_rate,omitempty"`
-	Concurrency int           `json:"concurrency,omitempty"`
-	Duration    time.Duration `json:"duration_ns"`
+	Rate        float64 `json:"rate,omitempty"`
+	EndRate     float64 `json:"end_rate,omitempty"`
+	Concurrency int     `json:"concurrency,omitempty"`
+	// MaxRate, if set, holds a closed loop to that many requests a second.
+	MaxRate  float64       `json:"max_rate,omitempty"`
+	Duration time.Duration `json:"duration_ns"`
 }
 
 // Steady is an open loop at a constant rate.

@@ -49,9 +49,11 @@ type Target struct {
 	URL   string     `json:"url"`
 	Route Route      `json:"route"`
 	// SignIn is the kind of credential, such as "oauth-m2m"; never the credential.
-	SignIn   string    `json:"sign_in,omitempty"`
-	Endpoint *Endpoint `json:"endpoint,omitempty"`
-	Index    *Index    `json:"index,omitempty"`
+	SignIn string `json:"sign_in,omitempty"`
+	// Concurrency is the workers behind a plain URL, where the user gave them.
+	Concurrency int       `json:"concurrency,omitempty"`
+	Endpoint    *Endpoint `json:"endpoint,omitempty"`
+	Index       *Index    `json:"index,omitempty"`
 }
 
 // Endpoint is a serving endpoint's configuration.
@@ -87,6 +89,8 @@ type Entity struct {
 	MinThroughput  int `json:"min_provisioned_throughput,omitempty"`
 	MaxThroughput  int `json:"max_provisioned_throughput,omitempty"`
 	ModelUnits     int `json:"provisioned_model_units,omitempty"`
+	// BurstOff is set where the description says that model units do not burst. It may not say.
+	BurstOff bool `json:"burst_off,omitempty"`
 	// Chunk is the step in which tokens per second or model units are sold, where it could be read.
 	Chunk int `json:"chunk,omitempty"`
 }

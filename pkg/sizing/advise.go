@@ -3,50 +3,109 @@ package sizing
 import (
 	"fmt"
 	"slices"
-	"time"
 
+	"github.com/loadtest/loadtest/internal/platform"
+	"github.com/loadtest/loadtest/internal/snippet"
 	"github.com/loadtest/loadtest/pkg/result"
 )
 
-// DefaultBudget bounds the time under load where the goal sets no budget.
-const DefaultBudget = 3 * time.Minute
+// Advise sizes a run's target for its Plan.Goal and Plan.Objectives, and says why.
+func Advise(run *result.Run) Advice { return Decide(run).Advice() }
 
-// Advise sizes a run's target for its Plan.Goal and Plan.Objectives. The judge
-// holds one step to those objectives, and calls it Invalid if the client did
-// not offer the load.
-func Advise(run *result.Run, judge func(*result.Step) result.Verdict) Advice {
-	if !(run.Plan.Goal.PeakQPS > 0) {
-		return cannotTell("no_goal", "There is no peak rate to size for. Give --peak-qps.")
+// Advice puts a decision into words, with its neighbours, its cost and the change to paste.
+func (d *Decision) Advice() Advice {
+	w := &writer{Decision: d, advice: Advice{Verdict: d.Verdict, Recommendation: d.Sizes()}}
+	r := w.Recommendation
+	if p := d.obstacle; p != nil {
+		finding, headline := w.finding(p)
+		w.add(finding)
+		if p.reason == noGoal || p.reason == noTarget || p.reason == invalidRun {
+			return Advice{Verdict: d.Verdict, Findings: w.Findings}
+		}
+		r.Headline = headline
 	}
-	invalid := func(step *result.Step) bool { return judge(step) == result.Invalid && step.Counts.Scheduled > 0 }
-	switch target := run.Target; {
-	case slices.ContainsFunc(run.StepsFor(result.Measure), invalid):
-		return cannotTell("invalid_run", "The run is invalid, so it is not sized from. Mend what its report names and run it again.")
-	case target.Kind == result.SearchIndex && target.Index == nil, target.Kind.UsesTokens() && target.Endpoint == nil:
-		return cannotTell("no_target", "The run does not describe its target. Run size again with --endpoint or --index.")
+	r.Capacity, r.Curve = d.capacity(), d.curve()
+	w.explainMeasurements()
+	if d.obstacle != nil {
+		return w.advice
 	}
-
-	e := gather(run, judge)
-	size := (&concurrencySizer{evidence: e}).size
-	switch kind := run.Target.Kind; {
-	case kind == result.SearchIndex:
-		size = (&indexSizer{e, run.Target.Index}).size
-	case kind.UsesTokens():
-		size = (&tokenSizer{e, TokensPerRequest(run)}).size
+	if size := d.Size(); size > 0 && d.Basis != BasisFormula {
+		r.Options = d.options()
 	}
-	if blocked := size(); blocked != nil {
-		e.blockedBy(blocked)
-	} else {
-		e.weighProof()
+	r.Cost = d.cost(r)
+	w.explainSize()
+	for i, p := range slices.Backward(d.doubts) {
+		finding, headline := w.finding(p)
+		if w.Findings = slices.Insert(w.Findings, 0, finding); i == 0 {
+			r.Headline = w.tentative() + headline
+		}
 	}
-	e.stateCapacity()
-	return e.Advice
+	w.exceed(d.excesses, d.goal.PeakQPS)
+	if d.Verdict == result.Pass {
+		r.Changes = d.changes(r)
+	}
+	return w.advice
 }
 
-// cannotTell is the advice on a run that supports none.
-func cannotTell(code, message string) Advice {
-	return Advice{Verdict: result.Invalid, Findings: []result.Finding{result.Error.Findingf(code, "%s", message)}}
+// Sizes is the decision's sizes alone, with no words.
+func (d *Decision) Sizes() *Recommendation {
+	r := &Recommendation{Basis: d.Basis, Bottleneck: d.Bottleneck}
+	if d.Size() == 0 {
+		return r
+	}
+	if d.run.Target.Kind == result.SearchIndex {
+		r.TargetQPS = d.Size()
+		return r
+	}
+	for _, u := range d.units {
+		e := EntitySize{Name: u.entity.Name}
+		switch {
+		case u.entity.ModelUnits > 0:
+			e.ModelUnits = u.most
+		case d.run.Target.Kind == result.Provisioned:
+			e.MinThroughput, e.MaxThroughput = u.least, u.most
+		default:
+			e.MinConcurrency, e.MaxConcurrency = u.least, u.most
+		}
+		if e.Name != "" {
+			r.Entities = append(r.Entities, e)
+		}
+		r.MinConcurrency, r.MaxConcurrency = r.MinConcurrency+e.MinConcurrency, r.MaxConcurrency+e.MaxConcurrency
+		r.MinThroughput, r.MaxThroughput = r.MinThroughput+e.MinThroughput, r.MaxThroughput+e.MaxThroughput
+		r.ModelUnits += e.ModelUnits
+	}
+	if len(d.units) == 1 && r.MaxConcurrency > 0 {
+		r.WorkloadSize = platform.NearestWorkloadSize(r.MaxConcurrency)
+	}
+	return r
 }
+
+func (d *Decision) changes(r *Recommendation) (changes []Change) {
+	var spelt []snippet.Change
+	switch target := d.run.Target; {
+	case target.Index != nil && r.TargetQPS > 0 && r.TargetQPS != target.Index.TargetQPS:
+		spelt = snippet.ForIndex(target.Index.Endpoint, r.TargetQPS)
+	case target.Endpoint != nil:
+		var sizes []snippet.Size
+		for _, e := range r.Entities {
+			sizes = append(sizes, snippet.Size(e))
+		}
+		spelt = snippet.ForEndpoint(target.Name, target.Endpoint, sizes)
+	}
+	for _, change := range spelt {
+		changes = append(changes, Change(change))
+	}
+	return changes
+}
+
+// writer turns a decision into advice. It decides nothing.
+type writer struct {
+	*Decision
+	advice
+}
+
+// advice is embedded under another name, as Decision has a method called Advice.
+type advice = Advice
 
 func (a *Advice) add(f result.Finding) { a.Findings = append(a.Findings, f) }
 
@@ -54,21 +113,10 @@ func (a *Advice) workf(format string, args ...any) {
 	a.Recommendation.Working = append(a.Recommendation.Working, fmt.Sprintf(format, args...))
 }
 
-// Size is the recommended maximum in the target's own unit, as in result.Step.Size, or zero if there is none.
-func (r *Recommendation) Size() int {
-	if r == nil {
-		return 0
+// exceed states the platform's limits that a size breaks. It stays as a statement of need.
+func (a *Advice) exceed(excesses []platform.Excess, peak float64) {
+	for _, e := range slices.Backward(excesses) {
+		a.Verdict, a.Recommendation.Headline = result.Fail, e.Problem(peak)
+		a.Findings = slices.Insert(a.Findings, 0, e.Finding(peak))
 	}
-	return max(r.MaxConcurrency, r.TargetQPS, r.MaxThroughput, r.ModelUnits)
-}
-
-// Pinned is a copy whose minimums are its maximums, so that autoscaling plays no part in a test of it.
-func (r *Recommendation) Pinned() *Recommendation {
-	pinned := *r
-	pinned.MinConcurrency, pinned.MinThroughput = r.MaxConcurrency, r.MaxThroughput
-	pinned.Entities = slices.Clone(r.Entities)
-	for i, e := range r.Entities {
-		pinned.Entities[i].MinConcurrency, pinned.Entities[i].MinThroughput = e.MaxConcurrency, e.MaxThroughput
-	}
-	return &pinned
 }

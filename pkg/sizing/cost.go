@@ -1,61 +1,111 @@
 package sizing
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/loadtest/loadtest/internal/platform"
+	"github.com/loadtest/loadtest/internal/spell"
 	"github.com/loadtest/loadtest/pkg/result"
 )
 
 // hourly is the spend of a size that uses so many DBUs an hour at its minimum and maximum.
 func hourly(least, most float64) *Spend {
-	return &Spend{MinPerHour: least, MaxPerHour: most, MinPerMonth: least * HoursPerMonth, MaxPerMonth: most * HoursPerMonth}
+	return &Spend{MinPerHour: least, MaxPerHour: most, MinPerMonth: least * platform.HoursPerMonth, MaxPerMonth: most * platform.HoursPerMonth}
 }
 
-// concurrencyCost prices the present entities and their recommended sizes. An
-// entity with no recommendation keeps its size; with no entities, CPU is assumed.
-func concurrencyCost(limits Limits, entities []result.Entity, sizes []EntitySize) *Cost {
+func (d *Decision) cost(r *Recommendation) *Cost {
+	switch target := d.run.Target; {
+	case target.Index != nil:
+		return indexCost(d.limits, target.Index)
+	case target.Kind == result.Provisioned:
+		return throughputCost(d.limits, target.Endpoint.Entities, r)
+	case target.Kind.UsesTokens():
+		return nil
+	case len(r.Entities) == 0:
+		return concurrencyCost(d.limits, nil, []EntitySize{{MinConcurrency: r.MinConcurrency, MaxConcurrency: r.MaxConcurrency}})
+	}
+	return concurrencyCost(d.limits, d.run.Target.Endpoint.Entities, r.Entities)
+}
+
+// spendOn prices the present entities and their recommended sizes. An entity with no recommendation keeps its size.
+func spendOn(entities []result.Entity, sizes []EntitySize, price func(result.Entity) float64) (now, recommended *Spend) {
+	var present, next [2]float64
+	for _, e := range entities {
+		least, most := e.MinConcurrency+e.MinThroughput+e.ModelUnits, e.MaxConcurrency+e.MaxThroughput+e.ModelUnits
+		if e.ScaleToZero {
+			least = 0
+		}
+		present[0], present[1] = present[0]+price(e)*float64(least), present[1]+price(e)*float64(most)
+		if i := slices.IndexFunc(sizes, func(s EntitySize) bool { return s.Name == e.Name }); i >= 0 {
+			s := sizes[i]
+			least, most = s.MinConcurrency+s.MinThroughput+s.ModelUnits, s.MaxConcurrency+s.MaxThroughput+s.ModelUnits
+		}
+		next[0], next[1] = next[0]+price(e)*float64(least), next[1]+price(e)*float64(most)
+	}
+	return hourly(present[0], present[1]), hourly(next[0], next[1])
+}
+
+// concurrencyCost assumes CPUs where there are no entities.
+func concurrencyCost(limits platform.Limits, entities []result.Entity, sizes []EntitySize) *Cost {
 	cost := &Cost{
 		DollarsPerDBU: limits.DollarsPerDBU,
-		Note:          fmt.Sprintf("List prices of %s; give your own with --set usd_per_dbu=PRICE.", LimitsDate),
+		Note:          fmt.Sprintf("List prices of %s; give your own with --set usd_per_dbu=PRICE.", platform.Date),
 	}
 	if len(entities) == 0 {
 		entities = []result.Entity{{Name: sizes[0].Name}}
 		cost.Note = "For the CPU workload type. " + cost.Note
 	}
-	var now, next [2]float64
-	nowKnown := true
 	for _, e := range entities {
-		workload := strings.ToLower(cmp.Or(e.WorkloadType, "cpu"))
-		price, named := limits.workloadDBU[workload]
-		if price == 0 {
+		if price, override := limits.WorkloadPrice(e.WorkloadType); price == 0 {
 			cost.Note = fmt.Sprintf("The DBU rate of workload type %s is not known.", e.WorkloadType)
-			if named {
-				cost.Note += fmt.Sprintf(" Give it with --set %s%s=DBU_PER_HOUR.", workloadPrefix, workload)
+			if override != "" {
+				cost.Note += fmt.Sprintf(" Give it with --set %s=DBU_PER_HOUR.", override)
 			}
 			return cost
 		}
-		if IsGPU(workload) {
-			price /= ConcurrencyPerGPUReplica
-		}
-		least, most := e.MinConcurrency, e.MaxConcurrency
-		if e.ScaleToZero {
-			least = 0
-		}
-		nowKnown = nowKnown && most > 0
-		now[0], now[1] = now[0]+price*float64(least), now[1]+price*float64(most)
-		if i := slices.IndexFunc(sizes, func(s EntitySize) bool { return s.Name == e.Name }); i >= 0 {
-			least, most = sizes[i].MinConcurrency, sizes[i].MaxConcurrency
-		}
-		next[0], next[1] = next[0]+price*float64(least), next[1]+price*float64(most)
 	}
-	cost.Recommended = hourly(next[0], next[1])
-	if nowKnown {
-		cost.Now = hourly(now[0], now[1])
-	} else {
-		cost.Note = "The present size is not known. " + cost.Note
+	cost.Now, cost.Recommended = spendOn(entities, sizes, func(e result.Entity) float64 {
+		price, _ := limits.WorkloadPrice(e.WorkloadType)
+		return price
+	})
+	if slices.ContainsFunc(entities, func(e result.Entity) bool { return e.MaxConcurrency <= 0 }) {
+		cost.Now, cost.Note = nil, "The present size is not known. "+cost.Note
+	}
+	return cost
+}
+
+func throughputCost(limits platform.Limits, entities []result.Entity, r *Recommendation) *Cost {
+	name, price := "dbu_1000_tokens_per_second", limits.ThroughputDBU/1000
+	if r.ModelUnits > 0 {
+		name, price = "dbu_model_unit", limits.ModelUnitDBU
+	}
+	cost := &Cost{DollarsPerDBU: limits.DollarsPerDBU}
+	if price == 0 {
+		cost.Note = fmt.Sprintf("The DBU rate differs by model and is not known. Give it with --set %s=DBU_PER_HOUR.", name)
+		return cost
+	}
+	cost.Now, cost.Recommended = spendOn(entities, r.Entities, func(result.Entity) float64 { return price })
+	return cost
+}
+
+// indexCost can price only the index's own units: what a target adds is not published.
+func indexCost(limits platform.Limits, index *result.Index) *Cost {
+	const unitDimension = 768
+	cost := &Cost{DollarsPerDBU: limits.DollarsPerDBU, Note: "The rate at which target_qps is billed is not known."}
+	if !index.EndpointRead || index.Dimension == 0 {
+		return cost
+	}
+	vectors, price := limits.StandardUnitVectors, limits.StandardUnitDBU
+	if index.StorageOptimized {
+		vectors, price, cost.Note = limits.StorageOptimizedUnitVectors, limits.StorageOptimizedUnitDBU, ""
+	}
+	units := float64(roundUpTo(float64(index.Rows)*float64(index.Dimension)/unitDimension/vectors, 1))
+	cost.Note = strings.TrimSpace(fmt.Sprintf("One copy of this index takes %s DBU an hour at list prices of %s (units: %s). %s",
+		spell.Figure(units*price), platform.Date, spell.Figure(units), cost.Note))
+	if index.TargetQPS == 0 && index.Indexes <= 1 {
+		cost.Now = hourly(units*price, units*price)
 	}
 	return cost
 }

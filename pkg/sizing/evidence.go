@@ -2,179 +2,185 @@ package sizing
 
 import (
 	"cmp"
-	"math"
 	"slices"
 	"time"
 
-	"github.com/loadtest/loadtest/pkg/attack"
+	"github.com/loadtest/loadtest/internal/platform"
 	"github.com/loadtest/loadtest/pkg/result"
+	"github.com/loadtest/loadtest/pkg/slo"
 )
 
-// fewestReplies is the least from which anything is estimated.
+// fewestReplies is the least from which a rate or a distribution under load is estimated.
 const fewestReplies = 10
 
-// evidence is a run sorted for sizing, whatever its kind of target, and the advice drawn from it so far.
+// ScoutName marks the warm-up steps in which a study looks for a load that fills the target.
+const ScoutName = "scout"
+
+// step is a measured step and what it shows.
+type step struct {
+	*result.Step
+	slo.Reading
+	verdict result.Verdict
+	// repeats is the share of its requests whose bodies had been answered before.
+	repeats float64
+}
+
+// rate is the planned rate of a steady step, and the mean rate of any other.
+func (s step) rate() float64 {
+	if s.Rate > 0 && s.Rate == s.EndRate {
+		return s.Rate
+	}
+	return s.PerSecond(s.Counts.Sent)
+}
+
+type steps []step
+
+func (all steps) where(wanted func(step) bool) steps {
+	return slices.DeleteFunc(slices.Clone(all), func(s step) bool { return !wanted(s) })
+}
+
+func (all steps) sum() *result.Step {
+	raw := make([]*result.Step, len(all))
+	for i, s := range all {
+		raw[i] = s.Step
+	}
+	return result.Sum(raw)
+}
+
+// evidence is a run sorted for sizing, whatever its kind of target.
 type evidence struct {
-	Advice
+	run        *result.Run
+	goal       result.Goal
+	objectives []result.Objective
+	limits     platform.Limits
 
-	run    *result.Run
-	goal   result.Goal
-	limits Limits
-	judge  func(*result.Step) result.Verdict
+	// alone are the steps that stand for a request with no other in its way, and loaded those that
+	// held one load on the size under test. The client offered the load in each of these.
+	alone, loaded, vectors, proofs steps
+	aloneMean                      time.Duration
+	// scouts are the short steps that looked for the target's limit.
+	scouts steps
+	// outgrown are the loaded steps from before the last scouts.
+	outgrown steps
+	// queued is set if the run had no step light enough to be sure that its requests did not wait.
+	queued bool
+	// late counts the steps that are left out because the client did not offer their load.
+	late int
+	// trialSize is the size that the target was given in order to be measured, or zero if it was measured as found.
+	trialSize int
 
-	// steps are those of the size under test in which the client offered the load.
-	// Loaded are those of them that held one rate.
-	steps, loaded []*result.Step
-	// late counts the steps in which the client did not.
-	late     int
-	entities []*entity
-	proof    proof
-	// capacity is the bracket as the steps fell.
-	capacity Capacity
-	// sustains, once a model is fitted, reports whether it expects the size under test to hold a rate for good.
-	sustains func(qps float64) bool
-
-	// quiet is the sum of the steps that stand for the unloaded latency, and
-	// queued is set if its requests may have waited for a slot.
-	quiet    *result.Step
-	queued   bool
-	unloaded *times
+	cache  *cache
+	losses losses
 }
 
-// entity is a served entity that takes traffic.
-type entity struct {
-	result.Entity
-	share float64
-	// slots is its largest size during the test, or zero if that is unknown.
-	slots      int
-	autoscales bool
-	// ceiling is the longest that an unloaded request can hold a slot.
-	ceiling float64
-	fitted
-}
-
-// starved reports whether the client's own wait for CPU is a part of a step's times that would pass for a queue.
-func starved(step *result.Step) bool {
-	return step.ClientWait.Mean() > max(5*time.Millisecond, step.Service.Mean()/10)
-}
-
-func gather(run *result.Run, judge func(*result.Step) result.Verdict) *evidence {
-	e := &evidence{run: run, goal: run.Plan.Goal, limits: LimitsWith(run.Plan.Goal.Overrides), judge: judge}
-	for _, step := range run.Steps {
+func gather(run *result.Run) *evidence {
+	goal := run.Plan.Goal
+	e := &evidence{run: run, goal: goal, objectives: run.Plan.Objectives, limits: platform.LimitsWith(goal.Overrides)}
+	var all steps
+	bodies := cycle{length: run.Payload.Distinct}
+	for _, raw := range run.Steps {
+		s := step{Step: raw, Reading: slo.Read(raw), verdict: slo.Try(raw, e.objectives)}
+		s.repeats = bodies.take(raw)
 		switch {
-		case step.Purpose == result.Warmup || step.Purpose == result.Verify || step.Purpose == result.Vectors || step.Counts.Scheduled == 0 || step.Elapsed <= 0:
-		case step.Counts.OK > 0 && step.Service.IsZero():
-		case judge(step) == result.Invalid || starved(step):
+		case raw.Name == ScoutName && !s.Late:
+			e.scouts = append(e.scouts, s)
+			// A study scouts again when the target has outgrown its load, which then no longer describes it.
+			e.outgrown = append(e.outgrown, all.where(func(earlier step) bool { return earlier.Concurrency != 1 })...)
+			all = all.where(func(earlier step) bool { return earlier.Concurrency == 1 })
+		case raw.Purpose == result.Warmup || raw.Counts.Scheduled == 0 || raw.Elapsed <= 0 || raw.Counts.OK > 0 && raw.Service.IsZero():
+		case raw.Purpose == result.Verify:
+			e.proofs = append(e.proofs, s)
+		case s.Late:
 			e.late++
+		case raw.Purpose == result.Vectors:
+			e.vectors = append(e.vectors, s)
 		default:
-			e.steps = append(e.steps, step)
+			all, e.trialSize = append(all, s), max(e.trialSize, raw.Size)
 		}
 	}
-	e.Advice = Advice{Verdict: result.Pass, Recommendation: &Recommendation{Basis: BasisModelled, Bottleneck: LimitNone}}
-	e.loaded, e.capacity, e.proof = keep(e.steps, triesRate), Bracket(e.steps, judge), proofOf(run, judge)
-	e.entities = entitiesOf(run.Target)
-	e.chooseQuiet()
-	e.unloaded = newTimes(e.quiet.Service)
+	e.chooseAlone(all)
+	e.aloneMean = e.alone.sum().Service.Mean()
+	e.loaded = all.where(func(s step) bool {
+		return s.Rate == s.EndRate && s.Concurrency != 1 && s.Size == e.trialSize && run.Plan.Arrivals != result.Replay
+	})
+	e.cache = cacheIn(e.alone, e.loaded)
+	e.losses = lossesIn(e.alone, e.loaded)
 	return e
 }
 
-func entitiesOf(target result.Target) []*entity {
-	var entities []*entity
-	if target.Endpoint != nil {
-		for _, e := range target.Endpoint.Entities {
-			share := float64(e.TrafficPercent) / 100
-			if len(target.Endpoint.Entities) == 1 {
-				share = 1
-			}
-			if share > 0 {
-				entities = append(entities, &entity{
-					Entity: e, share: share, slots: min(max(e.MaxConcurrency, 0), mostSlots),
-					autoscales: e.MaxConcurrency > max(e.MinConcurrency, ConcurrencyStep),
-				})
-			}
-		}
+// chooseAlone takes the steps of one client. A run that has none, such as a plain run, lends its quickest step.
+func (e *evidence) chooseAlone(all steps) {
+	e.alone = all.where(func(s step) bool { return s.Concurrency == 1 })
+	if n := len(e.alone); n > 1 && e.tooSlow(e.alone[0].Step) && e.alone[1].repeats == e.alone[0].repeats && !e.tooSlow(e.alone[1:].sum()) &&
+		e.alone[1:].sum().Counts.OK >= e.alone[0].Counts.OK && len(slo.ClearlyBroken(e.alone[0].Step, e.objectives)) > 0 {
+		e.alone = e.alone[1:] // the first had a hiccup, and its repeat did not
 	}
-	if len(entities) == 0 {
-		return []*entity{{share: 1}}
-	}
-	return entities
-}
-
-// tested is the size under test, or zero if any part of it is unknown.
-func (e *evidence) tested() (slots int) {
-	for _, n := range e.entities {
-		if n.slots == 0 {
-			return 0
-		}
-		slots += n.slots
-	}
-	return slots
-}
-
-func (e *evidence) autoscales() bool {
-	return slices.ContainsFunc(e.entities, func(n *entity) bool { return n.autoscales })
-}
-
-// chooseQuiet prefers steps that were meant to be unloaded, then any too light to queue, then the lightest.
-func (e *evidence) chooseQuiet() {
-	meant := keep(e.steps, func(s *result.Step) bool { return s.Purpose == result.Unloaded })
-	if n := len(meant); n > 1 && e.judge(result.Sum(meant)) == result.Fail && e.judge(meant[n-1]) == result.Pass {
-		// The earlier ones had a hiccup or were contended, and the repeat was not.
-		e.steps = keep(e.steps, func(s *result.Step) bool { return !slices.Contains(meant[:n-1], s) })
-		meant = meant[n-1:]
-	}
-	// A token endpoint may have time for only a few replies, which each hold many tokens.
-	if e.quiet = result.Sum(meant); e.run.Target.Kind.UsesTokens() && e.quiet.Counts.OK > 0 {
+	usable := all.where(func(s step) bool { return s.Counts.OK >= fewestReplies })
+	if e.alone.sum().Counts.OK > 0 || len(usable) == 0 {
 		return
 	}
-	for _, steps := range [][]*result.Step{meant, keep(e.steps, e.tooLightToQueue)} {
-		if e.quiet = result.Sum(steps); e.quiet.Counts.OK >= fewestReplies {
-			return
+	quickest := slices.MinFunc(usable, func(a, b step) int { return cmp.Compare(a.Service.Mean(), b.Service.Mean()) })
+	e.alone = steps{quickest}
+	// With half the slots idle, or every reply as quick as the quickest, hardly any request waited.
+	inFlight := quickest.Served * quickest.Service.Mean().Seconds()
+	e.queued = quickest.Purpose != result.Unloaded && inFlight > float64(max(e.leastConcurrency(), 1))/2 &&
+		quickest.Service.Mean() > quickest.Service.Min()*11/10
+}
+
+// leastConcurrency is the slots that the smallest served entity is sure to have had, or zero if they are not known.
+func (e *evidence) leastConcurrency() int {
+	least := e.run.Target.Concurrency
+	for _, n := range servingEntities(e.run.Target) {
+		least = min(cmp.Or(least, n.MinConcurrency), n.MinConcurrency)
+	}
+	return least
+}
+
+// saturated reports whether a step had more than the target could take.
+func (e *evidence) saturated(s step) bool {
+	if e.cache != nil && s.repeated() {
+		return s.Saturated(e.cache.repeated.Service.Mean())
+	}
+	return s.Saturated(e.aloneMean)
+}
+
+// tooSlow reports whether the times of a step's successes break an objective.
+func (e *evidence) tooSlow(s *result.Step) bool {
+	successes := &result.Step{Group: result.Group{Latency: s.Service, Service: s.Service}, FirstToken: s.FirstToken, PerToken: s.PerToken}
+	successes.Counts = result.Counts{Scheduled: s.Counts.OK, Sent: s.Counts.OK, OK: s.Counts.OK}
+	return s.Counts.OK > 0 && slo.Try(successes, e.objectives) == result.Fail
+}
+
+// allowedErrors is the largest share of requests that may be refused or fail.
+// Where no objective bounds it, a target that mostly fails still cannot pass.
+func (e *evidence) allowedErrors(metrics ...result.Metric) float64 {
+	allowed := 0.5
+	for _, o := range e.objectives {
+		if o.Percentile > 0 || o.Metric == result.MetricErrors || slices.Contains(metrics, o.Metric) {
+			allowed = min(allowed, slo.Allowed(o))
 		}
 	}
-	if usable := keep(e.steps, func(s *result.Step) bool { return s.Counts.OK >= fewestReplies }); len(usable) > 0 {
-		e.quiet = slices.MinFunc(usable, func(a, b *result.Step) int { return cmp.Compare(offeredRate(a), offeredRate(b)) })
-		e.queued = true
+	return allowed
+}
+
+// allowedRefusals is allowedErrors for 429s, which one more kind of objective bounds.
+func (e *evidence) allowedRefusals() float64 { return e.allowedErrors(result.MetricThrottled) }
+
+// heldPeak reports whether the size under test met the objectives at the peak or above, in a step that shows it.
+func (e *evidence) heldPeak() bool {
+	return e.goal.Burstiness <= 1 && e.run.Plan.Arrivals != result.Even && slices.ContainsFunc(e.loaded, func(s step) bool {
+		return s.Rate >= e.goal.PeakQPS && s.verdict == result.Pass && s.Supports(e.objectives)
+	})
+}
+
+// servingEntities are the served entities that take traffic.
+func servingEntities(target result.Target) []result.Entity {
+	if target.Endpoint == nil {
+		return nil
 	}
-}
-
-func (e *evidence) tooLightToQueue(step *result.Step) bool {
-	room := math.Inf(1)
-	for _, n := range e.entities {
-		slots := max(n.slots, 1)
-		if n.autoscales {
-			slots = ConcurrencyStep
-		}
-		room = min(room, float64(slots))
+	entities := slices.Clone(target.Endpoint.Entities)
+	if len(entities) == 1 {
+		entities[0].TrafficPercent = 100
 	}
-	if step.Concurrency > 0 {
-		return float64(step.Concurrency) <= room
-	}
-	// Replies as quick as the probe did not queue, however many were in flight.
-	mean := step.Service.Mean()
-	return step.Counts.Throttled == 0 &&
-		(max(step.Rate, step.EndRate, offeredRate(step))*mean.Seconds() <= room/2 || mean <= step.Service.Min()*11/10)
+	return slices.DeleteFunc(entities, func(n result.Entity) bool { return n.TrafficPercent <= 0 })
 }
-
-// Contended reports whether the clients of an unloaded step plainly slowed one
-// another though each had a slot, as they do on one GPU or before one database.
-func Contended(step *result.Step, probe result.Probe) bool {
-	return step.Purpose == result.Unloaded && step.Concurrency > 1 && probe.Latency > 0 &&
-		step.Service.Percentile(5) > 2*probe.Latency+2*time.Millisecond
-}
-
-func keep(steps []*result.Step, wanted func(*result.Step) bool) []*result.Step {
-	return slices.DeleteFunc(slices.Clone(steps), func(s *result.Step) bool { return !wanted(s) })
-}
-
-// fullRefusals are the 429s that may mean that the slots were full.
-func fullRefusals(step *result.Step) int64 {
-	n := step.Counts.Throttled
-	for _, limit := range outerLimits {
-		n -= step.Count(limit.cause)
-	}
-	return n
-}
-
-// faults are the failures other than 429s that the target is to blame for.
-func faults(step *result.Step) int64 { return step.Counts.Failed - step.Count(attack.CauseInterrupted) }

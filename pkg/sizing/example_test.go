@@ -27,12 +27,8 @@ func ExampleAdvise() {
 		Objectives: []result.Objective{{Metric: result.MetricErrors, Share: 0.001}},
 	}}
 
-	r := sizing.Advise(run, func(s *result.Step) result.Verdict {
-		if s.Counts.ErrorShare() >= 0.001 {
-			return result.Fail
-		}
-		return result.Pass
-	}).Recommendation
+	// With no step under load, the published design is assumed: replicas of four, and no queue.
+	r := sizing.Advise(run).Recommendation
 	fmt.Println(r.FormulaConcurrency, r.MaxConcurrency, r.Basis)
-	// Output: 80 108 modelled
+	// Output: 80 184 modelled
 }

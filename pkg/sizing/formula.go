@@ -9,6 +9,8 @@ import (
 	"math"
 	"time"
 
+	"github.com/loadtest/loadtest/internal/platform"
+	"github.com/loadtest/loadtest/internal/spell"
 	"github.com/loadtest/loadtest/pkg/result"
 )
 
@@ -19,7 +21,7 @@ const mostSlots = 1 << 16
 func Formula(qps float64, latency time.Duration) int { return wholeSteps(qps * latency.Seconds()) }
 
 // wholeSteps rounds up to a concurrency that can be provisioned.
-func wholeSteps(slots float64) int { return roundUpTo(slots, ConcurrencyStep) }
+func wholeSteps(slots float64) int { return roundUpTo(slots, platform.ConcurrencyStep) }
 
 func roundUpTo(x float64, step int) int {
 	// 400 x 0.07 is 28, though the product of the floats is a hair more.
@@ -29,9 +31,11 @@ func roundUpTo(x float64, step int) int {
 // FromLatency sizes by the formula alone, with room to stay at or under 80% use.
 func FromLatency(latency time.Duration, goal result.Goal) Advice {
 	if latency <= 0 || !(goal.PeakQPS > 0) {
-		return cannotTell("no_goal", "The formula needs a latency and a peak rate above zero.")
+		return Advice{Verdict: result.Invalid, Findings: []result.Finding{
+			result.Error.Findingf(string(noGoal), "The formula needs a latency and a peak rate above zero."),
+		}}
 	}
-	limits := LimitsWith(goal.Overrides)
+	limits := platform.LimitsWith(goal.Overrides)
 	withRoom := func(qps float64) int { return wholeSteps(qps * latency.Seconds() / limits.MaxUse) }
 	r := &Recommendation{
 		Basis: BasisFormula, Bottleneck: LimitUnknown,
@@ -39,14 +43,14 @@ func FromLatency(latency time.Duration, goal result.Goal) Advice {
 		MinConcurrency:     withRoom(baseline(goal)),
 		MaxConcurrency:     withRoom(goal.PeakQPS),
 	}
-	r.WorkloadSize = nearestWorkloadSize(r.MaxConcurrency)
+	r.WorkloadSize = platform.NearestWorkloadSize(r.MaxConcurrency)
 	r.Headline = fmt.Sprintf("The formula gives %d for %s QPS; provision %s to stay at or under %s use.",
-		r.FormulaConcurrency, figure(goal.PeakQPS), concurrencyRange(r), percent(limits.MaxUse))
+		r.FormulaConcurrency, spell.Figure(goal.PeakQPS), minAndMax(r.MinConcurrency, r.MaxConcurrency, "concurrency"), spell.Percent(limits.MaxUse))
 	busy := goal.PeakQPS * latency.Seconds()
 	r.Working = []string{
 		formulaLine(goal.PeakQPS, latency),
 		fmt.Sprintf("At %s use: %s / %s = %s, rounded up to %d.",
-			percent(limits.MaxUse), unrounded(busy), figure(limits.MaxUse), unrounded(busy/limits.MaxUse), r.MaxConcurrency),
+			spell.Percent(limits.MaxUse), spell.Unrounded(busy), spell.Figure(limits.MaxUse), spell.Unrounded(busy/limits.MaxUse), r.MaxConcurrency),
 		minimumLine(goal, r.MinConcurrency),
 	}
 	r.Cost = concurrencyCost(limits, nil, []EntitySize{{MinConcurrency: r.MinConcurrency, MaxConcurrency: r.MaxConcurrency}})
@@ -55,9 +59,16 @@ func FromLatency(latency time.Duration, goal result.Goal) Advice {
 	advice.add(result.Note.Findingf("formula_only",
 		"Nothing was measured. If the endpoint does not queue, random arrivals at %s QPS would have %s refused at %d, and %s at %d. "+
 			"Run size against the endpoint to measure its queue.",
-		figure(goal.PeakQPS), percent(erlangB(r.FormulaConcurrency, busy)), r.FormulaConcurrency,
-		percent(erlangB(r.MaxConcurrency, busy)), r.MaxConcurrency))
-	advice.checkPlatform(result.Target{}, goal)
+		spell.Figure(goal.PeakQPS), spell.Percent(erlangB(r.FormulaConcurrency, busy)), r.FormulaConcurrency,
+		spell.Percent(erlangB(r.MaxConcurrency, busy)), r.MaxConcurrency))
+	advice.warnOfRange()
+	advice.exceed(limits.Excesses(nil, r.MaxConcurrency, r.MaxConcurrency), goal.PeakQPS)
+	for _, c := range limits.Ceilings(&result.Run{}, platform.Request{}) {
+		if finding, _ := c.Against(goal.PeakQPS); c.Binds(goal.PeakQPS) {
+			advice.Verdict, r.Headline = result.Fail, c.Problem(goal.PeakQPS)
+			advice.add(finding)
+		}
+	}
 	return advice
 }
 
@@ -68,21 +79,28 @@ func baseline(goal result.Goal) float64 {
 
 func formulaLine(qps float64, latency time.Duration) string {
 	return fmt.Sprintf("Formula: %s QPS x %s = %s, rounded up to a multiple of %d is %d.",
-		figure(qps), millis(latency.Seconds()), unrounded(qps*latency.Seconds()), ConcurrencyStep, Formula(qps, latency))
+		spell.Figure(qps), spell.Millis(latency), spell.Unrounded(qps*latency.Seconds()), platform.ConcurrencyStep, Formula(qps, latency))
 }
 
 func minimumLine(goal result.Goal, least int) string {
 	if baseline(goal) == goal.PeakQPS {
 		return "The minimum equals the maximum, as autoscaling cannot cover a spike; give --baseline-qps for a lower one."
 	}
-	return fmt.Sprintf("The same working for the baseline of %s QPS gives the minimum, %d.", figure(goal.BaselineQPS), least)
+	return fmt.Sprintf("The same working for the baseline of %s QPS gives the minimum, %d.", spell.Figure(goal.BaselineQPS), least)
 }
 
-func concurrencyRange(r *Recommendation) string {
-	if r.MinConcurrency == r.MaxConcurrency {
-		return "a concurrency of " + figure(float64(r.MaxConcurrency))
+// minAndMax spells a size: "a concurrency of 28", or "2,000 to 7,000 tokens a second".
+func minAndMax(least, most int, unit string) string {
+	switch low, high := spell.Figure(float64(least)), spell.Figure(float64(most)); {
+	case unit == "concurrency" && least == most:
+		return "a concurrency of " + high
+	case unit == "concurrency":
+		return fmt.Sprintf("a concurrency of %s to %s", low, high)
+	case least == most:
+		return high + " " + unit
+	default:
+		return fmt.Sprintf("%s to %s %s", low, high, unit)
 	}
-	return fmt.Sprintf("a concurrency of %s to %s", figure(float64(r.MinConcurrency)), figure(float64(r.MaxConcurrency)))
 }
 
 // erlangB is the share of Poisson arrivals that find all slots busy when there

@@ -9,6 +9,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/loadtest/loadtest/internal/platform"
 	"github.com/loadtest/loadtest/pkg/result"
 )
 
@@ -63,21 +64,10 @@ func TestLimitsAreNamedAndCanBeRaised(t *testing.T) {
 	}
 }
 
-func TestOverrides(t *testing.T) {
-	if err := CheckOverride("workspace_qsp", 1); err == nil || !strings.Contains(err.Error(), "workspace_qps") {
-		t.Errorf("a misspelt name gave %v", err)
-	}
-	for _, value := range []float64{0, -1, math.NaN(), math.Inf(1), 80} {
-		if CheckOverride("max_use", value) == nil || LimitsWith(map[string]float64{"max_use": value}).MaxUse != 0.8 {
-			t.Errorf("max_use=%v was taken", value)
-		}
-	}
-}
-
 func TestConcurrencyCost(t *testing.T) {
 	price := func(workload string, overrides map[string]float64) *Cost {
 		now := []result.Entity{{Name: "m", WorkloadType: workload, MinConcurrency: 4, MaxConcurrency: 8, ScaleToZero: true}}
-		return concurrencyCost(LimitsWith(overrides), now, []EntitySize{{Name: "m", MinConcurrency: 8, MaxConcurrency: 16}})
+		return concurrencyCost(platform.LimitsWith(overrides), now, []EntitySize{{Name: "m", MinConcurrency: 8, MaxConcurrency: 16}})
 	}
 	if c := price("CPU", nil); *c.Now != (Spend{0, 8, 0, 5840}) || *c.Recommended != (Spend{8, 16, 5840, 11680}) {
 		t.Errorf("CPU: %+v, %+v", c.Now, c.Recommended)

@@ -1,6 +1,10 @@
 package sizing
 
-import "github.com/loadtest/loadtest/pkg/result"
+import (
+	"slices"
+
+	"github.com/loadtest/loadtest/pkg/result"
+)
 
 // Advice is all that sizing concludes from a run.
 type Advice struct {
@@ -82,8 +86,8 @@ type EntitySize struct {
 
 // Capacity brackets the highest rate at which the tested size met the objectives.
 type Capacity struct {
-	// PassQPS is the highest rate that passed, or less if the model does not expect that to last.
-	// It is zero if no rate passed, and FailQPS if none failed: capacity is then at least PassQPS.
+	// PassQPS is the highest rate that the cautious model sustains, and FailQPS the lowest that the likeliest
+	// does not. Where the target was never full they are rates that were tried, and FailQPS is zero if none failed.
 	PassQPS float64 `json:"pass_qps"`
 	FailQPS float64 `json:"fail_qps,omitempty"`
 	// SaturatedQPS is what it served when offered more than it could take.
@@ -93,6 +97,7 @@ type Capacity struct {
 // Expectation is what a model predicts at one rate. Shares run from 0 to 1.
 type Expectation struct {
 	QPS       float64 `json:"qps"`
+	P50Millis float64 `json:"p50_ms,omitempty"`
 	P99Millis float64 `json:"p99_ms,omitempty"`
 	Throttled float64 `json:"throttled_share"`
 	Use       float64 `json:"use"`
@@ -129,4 +134,23 @@ type Change struct {
 	// Title says where the text goes.
 	Title string `json:"title"`
 	Text  string `json:"text"`
+}
+
+// Size is the recommended maximum in the target's own unit, as in result.Step.Size, or zero if there is none.
+func (r *Recommendation) Size() int {
+	if r == nil {
+		return 0
+	}
+	return max(r.MaxConcurrency, r.TargetQPS, r.MaxThroughput, r.ModelUnits)
+}
+
+// Pinned is a copy whose minimums are its maximums, so that autoscaling plays no part in a test of it.
+func (r *Recommendation) Pinned() *Recommendation {
+	pinned := *r
+	pinned.MinConcurrency, pinned.MinThroughput = r.MaxConcurrency, r.MaxThroughput
+	pinned.Entities = slices.Clone(r.Entities)
+	for i, e := range r.Entities {
+		pinned.Entities[i].MinConcurrency, pinned.Entities[i].MinThroughput = e.MaxConcurrency, e.MaxThroughput
+	}
+	return &pinned
 }

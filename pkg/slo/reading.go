@@ -16,6 +16,7 @@ type Reading struct {
 	// Late is set if the client did not offer the load, or its own delays would pass for the target's.
 	Late bool
 
+	sent    int64
 	lost    float64
 	service time.Duration
 }
@@ -34,7 +35,8 @@ func Read(steps ...*result.Step) Reading {
 		whole = result.Sum(steps)
 	}
 	r := Reading{
-		Served: whole.PerSecond(whole.Counts.OK), lost: whole.Counts.ErrorShare(), service: whole.Service.Mean(),
+		Served: whole.PerSecond(whole.Counts.OK), sent: whole.Counts.Sent,
+		lost: whole.Counts.ErrorShare(), service: whole.Service.Mean(),
 		Late: len(ClientShortfalls(whole)) > 0 || whole.ClientWait.Mean() > max(mostLag/2, whole.Service.Mean()/10),
 	}
 	if whole.Concurrency > 0 {

@@ -51,8 +51,8 @@ const endless = 24 * time.Hour
 
 func TestBacklogFailsAndServedIsTheRateOfReplies(t *testing.T) {
 	const hold = 200 * time.Millisecond
-	steady := func(rate float64, seconds time.Duration) result.Load {
-		return result.Steady(result.Measure, rate, seconds*time.Second)
+	steady := func(rate float64, seconds int) result.Load {
+		return result.Steady(result.Measure, rate, time.Duration(seconds)*time.Second)
 	}
 	for seed := range uint64(20) {
 		times := lognormal(seed, hold, 0.3)
@@ -106,7 +106,10 @@ func TestTargetsThatKeepUpHaveNoBacklog(t *testing.T) {
 			"slower than the test": {workers(9000, lognormal(seed, 90*time.Second, 0.5), endless), result.Steady(result.Measure, 10, time.Minute)},
 			"a full queue refuses": {workers(12, times, time.Second), minute},
 			"a jump to a new level": {func(at time.Duration) time.Duration {
-				return at + hold + time.Duration(min(at/(50*time.Second), 1))*time.Second
+				if at > 50*time.Second {
+					return at + hold + time.Second
+				}
+				return at + hold
 			}, minute},
 			"slowing along a ramp": {func(at time.Duration) time.Duration { return at + 5*time.Second + at/12 },
 				result.Load{EndRate: 100, Duration: time.Minute}},

@@ -113,7 +113,7 @@ func hold(step *result.Step, o result.Objective, needSupport bool) (check result
 		return invalid("client_lag", "the target's own time met it, but not once the client's late and unsent requests are counted; "+
 			"give the client more cores or a higher --max-in-flight")
 	}
-	if needed := support(o); needSupport && t.requests < needed {
+	if needed := Support(o); needSupport && t.requests < needed {
 		return invalid("too_few_requests", "it takes %d requests to support that percentile and there were %d; raise the duration or the rate", needed, t.requests)
 	}
 	return check, ""
@@ -161,14 +161,6 @@ func (t counted) at(o result.Objective, h result.Histogram, extra int64) (d time
 	}
 	rank := result.Rank(o.Percentile, t.requests+extra)
 	return h.AtRank(rank), rank <= h.Count()
-}
-
-// support is how many requests, with no miss, show a percentile at 95% confidence: 299 for p99.
-func support(o result.Objective) int64 {
-	if o.Percentile == 0 {
-		return 1
-	}
-	return int64(math.Ceil(math.Log(0.05) / math.Log(o.Percentile/100)))
 }
 
 // ClearlyBroken lists the objectives that a step broke by more than chance

@@ -4,6 +4,7 @@
 package simulated
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -110,7 +111,7 @@ func (p *play) openLoop() {
 func (p *play) closedLoop() {
 	ready := make(instants, p.Concurrency)
 	interval := time.Millisecond // so that a reply which takes no time cannot stop the clock
-	if most := p.driver.Run.Plan.Goal.MaxRate; most > 0 {
+	if most := cmp.Or(p.MaxRate, p.driver.Run.Plan.Goal.MaxRate); most > 0 {
 		interval = time.Duration(float64(p.Concurrency) / most * float64(time.Second))
 		for i := range ready {
 			ready[i] = interval * time.Duration(i) / time.Duration(len(ready))
@@ -124,6 +125,10 @@ func (p *play) closedLoop() {
 
 // endsBefore shows Enough the replies that have come back at each look up to due.
 func (p *play) endsBefore(due time.Duration) bool {
+	if p.Requests > 0 && p.sent == int64(p.Requests) {
+		p.elapsed = max(due, time.Microsecond)
+		return true
+	}
 	for ; p.Enough != nil && time.Duration(p.look)*lookEvery <= due; p.look++ {
 		p.record(p.look)
 		if now := time.Duration(p.look) * lookEvery; p.Enough(p.recorder.Steps(now)[0]) {
