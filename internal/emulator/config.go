@@ -180,6 +180,11 @@ type Model struct {
 	HideChunk      bool    `yaml:"hide_chunk"`       // get-model-optimization-info answers 404
 	NoBurstScaling bool    `yaml:"no_burst_scaling"` // model units start with burst_scaling_enabled false
 
+	// The prices that its description states: DBUs an hour for a chunk, and for a million tokens in and out.
+	ChunkDBUs  float64 `yaml:"chunk_dbus"`
+	InputPrice float64 `yaml:"input_price"`
+	Price      float64 `yaml:"price"`
+
 	FirstToken     time.Duration `yaml:"first_token"`
 	PerPromptToken time.Duration `yaml:"per_prompt_token"`
 	PerToken       time.Duration `yaml:"per_token"`

@@ -9,6 +9,7 @@ import (
 func Default() Config {
 	const ms = time.Millisecond
 	language := Model{FirstToken: 40 * ms, PerPromptToken: ms / 10, PerToken: 10 * ms, Slowdown: 0.6}
+	language.ChunkDBUs, language.InputPrice, language.Price = 20, 2, 6
 	bursting := language
 	bursting.Burst = 0.5
 	return Config{
@@ -34,7 +35,7 @@ func Default() Config {
 			{Name: "chat-external", Kind: ExternalModel, Model: language, Gateway: Gateway{CallsPerMinute: 600}},
 			{
 				Name: "embeddings", Kind: ProvisionedThroughput, Task: Embeddings, Queue: Queue{PerSlot: 2},
-				Model: Model{Chunk: 20_000, FirstToken: 6 * ms, PerPromptToken: ms / 50},
+				Model: Model{Chunk: 20_000, ChunkDBUs: 20, FirstToken: 6 * ms, PerPromptToken: ms / 50},
 			},
 		},
 		SearchEndpoints: []SearchEndpoint{

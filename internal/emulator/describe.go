@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"strings"
 )
@@ -36,7 +37,7 @@ func (s *Server) describeEndpoint(c call, e *endpoint) object {
 	o := object{
 		"name": e.Name, "id": idOf(e.Name), "creator": userName, "route_optimized": e.RouteOptimized,
 		"permission_level": permissionLevel(c.token, e.Name), "state": state,
-		"config": e.deployed.describe(showBurst, func(i int) object {
+		"config": e.deployed.describe(e.Model, showBurst, func(i int) object {
 			if e.entities[i].asleep(c.now) {
 				return deploymentState(deployed, "Scaled to zero")
 			}
@@ -44,7 +45,7 @@ func (s *Server) describeEndpoint(c call, e *endpoint) object {
 		}),
 	}
 	if e.pending != nil {
-		pending := e.pending.describe(showBurst, func(int) object {
+		pending := e.pending.describe(e.Model, showBurst, func(int) object {
 			if e.updating() {
 				return deploymentState("DEPLOYMENT_CREATING", "Provisioning resources")
 			}
@@ -115,11 +116,12 @@ func (d *deployment) decoded() (config object, entities []object) {
 }
 
 // describe is the config as GET shows it.
-func (d *deployment) describe(showBurst bool, stateOf func(entity int) object) object {
+func (d *deployment) describe(model Model, showBurst bool, stateOf func(entity int) object) object {
 	config, entities := d.decoded()
 	for i, o := range entities {
 		o["name"], o["state"], o["creator"] = d.Entities[i].Name, stateOf(i), userName
 		hideWriteOnly(o)
+		model.statePrices(o, d.Entities[i])
 		delete(o, "burst_scaling_enabled")
 		if showBurst {
 			o["burst_scaling_enabled"] = d.Entities[i].bursts()
@@ -130,6 +132,18 @@ func (d *deployment) describe(showBurst bool, stateOf func(entity int) object) o
 		return trafficRoute{Entity: r.name(), Model: r.name(), Percent: r.Percent}
 	})}
 	return config
+}
+
+// statePrices adds the fields that the workspace works out itself. A token's price comes as a string.
+func (m Model) statePrices(o object, n servedEntity) {
+	if most := n.MaxThroughput + n.ModelUnits; most > 0 && m.ChunkDBUs > 0 {
+		dbus := func(size int) float64 { return m.ChunkDBUs * float64(size) / float64(m.Chunk) }
+		o["min_dbus"], o["max_dbus"] = dbus(n.MinThroughput+n.ModelUnits), dbus(most)
+	}
+	if shared, ok := o["foundation_model"].(object); ok && m.InputPrice+m.Price > 0 {
+		shared["input_price"], shared["price"] = fmt.Sprint(m.InputPrice), fmt.Sprint(m.Price)
+		shared["price_unit"] = "DBUs per 1M tokens"
+	}
 }
 
 func hideWriteOnly(o object) {

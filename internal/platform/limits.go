@@ -62,8 +62,11 @@ type Limits struct {
 	StandardUnitDBU, StorageOptimizedUnitDBU float64
 	// DBUs an hour for one model unit, and for 1,000 provisioned tokens a second.
 	ModelUnitDBU, ThroughputDBU float64
+	// DBUs for a million tokens sent to a pay-per-token model, and for a million that it writes.
+	InputTokensDBU, OutputTokensDBU float64
 
 	workloadDBU map[string]float64
+	overrides   map[string]float64
 }
 
 const megabyte = 1 << 20
@@ -101,6 +104,8 @@ func (l *Limits) settings() map[string]setting {
 		"dbu_storage_optimized_unit":     {&l.StorageOptimizedUnitDBU, 18.29},
 		"dbu_model_unit":                 {&l.ModelUnitDBU, 0},
 		"dbu_1000_tokens_per_second":     {&l.ThroughputDBU, 0},
+		"dbu_million_input_tokens":       {&l.InputTokensDBU, 0},
+		"dbu_million_output_tokens":      {&l.OutputTokensDBU, 0},
 	}
 }
 
@@ -120,7 +125,7 @@ var workloadSizes = []struct {
 // LimitsWith returns the built-in limits and prices with overrides applied. It
 // ignores those that CheckOverride refuses.
 func LimitsWith(overrides map[string]float64) Limits {
-	l := Limits{workloadDBU: maps.Clone(workloadPrices)}
+	l := Limits{workloadDBU: maps.Clone(workloadPrices), overrides: overrides}
 	settings := l.settings()
 	for _, s := range settings {
 		*s.field = s.builtIn

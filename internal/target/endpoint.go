@@ -225,7 +225,9 @@ func describeEntity(n gjson.Result, traffic int) result.Entity {
 		TrafficPercent: traffic, WorkloadType: n.Get("workload_type").Str, ScaleToZero: n.Get("scale_to_zero_enabled").Bool(),
 		MinThroughput: number("min_provisioned_throughput"), MaxThroughput: number("max_provisioned_throughput"),
 		ModelUnits: number("provisioned_model_units"), BurstOff: n.Get("burst_scaling_enabled").Type == gjson.False,
+		MinDBU: statedPrice(n.Get("min_dbus")), MaxDBU: statedPrice(n.Get("max_dbus")),
 	}
+	entity.InputDBU, entity.OutputDBU = tokenPrices(n)
 	switch {
 	case entity.MaxThroughput > 0 || entity.ModelUnits > 0: // a workload_size beside these means nothing
 	case number("max_provisioned_concurrency") > 0:
@@ -235,6 +237,27 @@ func describeEntity(n gjson.Result, traffic int) result.Entity {
 		entity.MinConcurrency, entity.MaxConcurrency = platform.WorkloadSizeRange(entity.WorkloadSize)
 	}
 	return entity
+}
+
+// statedPrice reads a number, which may come as a string. What cannot be a price is zero, and so unknown.
+func statedPrice(field gjson.Result) float64 {
+	const dearest = 1e9 // far above any price, and low enough for a month's bill to be finite
+	if price := field.Float(); !field.IsBool() && price > 0 && price < dearest {
+		return price
+	}
+	return 0
+}
+
+// tokenPrices are the DBUs for a million tokens in and out. Prices in any other unit are left unknown.
+func tokenPrices(entity gjson.Result) (input, output float64) {
+	const perMillion = "DBUs per 1M tokens"
+	for _, holder := range []gjson.Result{entity.Get("foundation_model"), entity} {
+		input, output = statedPrice(holder.Get("input_price")), statedPrice(holder.Get("price"))
+		if input+output > 0 && strings.EqualFold(cmp.Or(holder.Get("price_unit").Str, perMillion), perMillion) {
+			return input, output
+		}
+	}
+	return 0, 0
 }
 
 // readChunks asks in what steps each model's throughput is sold. The route is

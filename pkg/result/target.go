@@ -93,6 +93,12 @@ type Entity struct {
 	BurstOff bool `json:"burst_off,omitempty"`
 	// Chunk is the step in which tokens per second or model units are sold, where it could be read.
 	Chunk int `json:"chunk,omitempty"`
+	// MinDBU and MaxDBU are the DBUs an hour at its least and greatest size, where the description states them.
+	MinDBU float64 `json:"min_dbu_per_hour,omitempty"`
+	MaxDBU float64 `json:"max_dbu_per_hour,omitempty"`
+	// InputDBU and OutputDBU are its model's pay-per-token prices, where the description states them.
+	InputDBU  float64 `json:"dbu_per_million_input_tokens,omitempty"`
+	OutputDBU float64 `json:"dbu_per_million_output_tokens,omitempty"`
 }
 
 // RateLimit is an AI Gateway limit, per minute.
