@@ -17,7 +17,7 @@ import (
 	"github.com/loadtest/loadtest/pkg/result"
 )
 
-var onlyCase = flag.Int("case", -1, "run only the endpoint of this number in TestAccuracyOnReplicas, and log its steps")
+var onlyCase = flag.Int("case", -1, "run only this case of TestAccuracyOnReplicas or OnTraffic, and log its details")
 
 // grade is how one size did on the true endpoint. The zero value is that of a test that gave no size.
 type grade struct {
