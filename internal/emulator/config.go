@@ -97,8 +97,10 @@ type Endpoint struct {
 	Replicas Replicas      `yaml:"replicas"`
 	Cache    Cache         `yaml:"cache"`
 
-	ScaleUpDelay   time.Duration `yaml:"scale_up_delay"`   // default 2 s
-	ScaleDownDelay time.Duration `yaml:"scale_down_delay"` // default 5 minutes
+	ScaleUpDelay   time.Duration `yaml:"scale_up_delay"`   // from ordering a replica to its serving; default 2 s
+	ScaleUpWindow  time.Duration `yaml:"scale_up_window"`  // of active requests averaged; default a third of that
+	ScaleDownDelay time.Duration `yaml:"scale_down_delay"` // for which a replica is kept unwanted; default 5 minutes
+	ScaleUse       float64       `yaml:"scale_use"`        // active requests for each slot aimed at; default 0.8
 	ScaleToZero    bool          `yaml:"scale_to_zero"`
 	ColdStart      time.Duration `yaml:"cold_start"` // with ScaleToZero: starts asleep and takes this long to wake
 	Stopped        bool          `yaml:"stopped"`

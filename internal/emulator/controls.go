@@ -120,6 +120,17 @@ func (s *Server) Deployed(name string) string {
 	return string(named(s.endpoints, name).deployed.written)
 }
 
+// Concurrency returns the slots that a serving endpoint's entities have now, which autoscaling moves.
+func (s *Server) Concurrency(name string) (slots int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.settle()
+	for _, n := range named(s.endpoints, name).entities {
+		slots += n.slots.count
+	}
+	return slots
+}
+
 // SetOtherQPS shows other callers in a serving endpoint's metrics. They take none of its capacity.
 func (s *Server) SetOtherQPS(name string, qps float64) {
 	s.mu.Lock()

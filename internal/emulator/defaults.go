@@ -88,7 +88,9 @@ func (e Endpoint) withDefaults() Endpoint {
 	}
 	e.WorkloadType = cmp.Or(e.WorkloadType, "CPU")
 	e.ScaleUpDelay = cmp.Or(e.ScaleUpDelay, 2*time.Second)
+	e.ScaleUpWindow = cmp.Or(e.ScaleUpWindow, e.ScaleUpDelay/3) // so a delay of a minute gets Databricks' 20 s
 	e.ScaleDownDelay = cmp.Or(e.ScaleDownDelay, 5*time.Minute)
+	e.ScaleUse = cmp.Or(e.ScaleUse, 0.8)
 	if e.Replicas.Slots > 0 {
 		e.Replicas.Balancer = cmp.Or(e.Replicas.Balancer, TwoChoices)
 	}

@@ -94,7 +94,7 @@ func (e *endpoint) settle(now time.Time) {
 		e.pending, e.updateState = nil, "NOT_UPDATING"
 	}
 	for _, n := range e.entities {
-		n.slots.count = n.scaler.next(now, n.slots.count)
+		n.scaler.advance(now, &n.slots)
 	}
 }
 
@@ -108,7 +108,7 @@ func (e *endpoint) deploy(d *deployment, now time.Time) {
 			name:         served.Name,
 			service:      e.Service,
 			slots:        e.newPool(least),
-			scaler:       scaler{least: least, most: most, step: step, upDelay: e.ScaleUpDelay, downDelay: e.ScaleDownDelay, since: now},
+			scaler:       e.newScaler(least, most, step, now),
 			scalesToZero: served.ScaleToZero != nil && *served.ScaleToZero,
 		}
 		if !first || e.ColdStart == 0 {
@@ -173,7 +173,6 @@ func (e *endpoint) admit(now time.Time, w work, entityName string, random *rand.
 		prefill, perToken = scaled(prefill, 1/e.Cache.Speedup), scaled(perToken, 1/e.Cache.Speedup)
 	}
 	hold := prefill + time.Duration(max(w.replyTokens-1, 0))*perToken
-	n.scaler.offered += hold
 	start, ok := replica.take(arrival, hold)
 	if !ok {
 		return booking{}, e.full

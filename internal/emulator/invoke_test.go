@@ -65,6 +65,9 @@ func TestAutoscalingFollowsLoadLate(t *testing.T) {
 			return float64(offer(100, 5*time.Second, func() response { return r.ask(oneRow) })) / 5
 		}
 		near(t, "QPS on 8 slots", load(), 40, 0.02)
+		// Refused requests are not active, so with no queue it takes two orders to reach 16.
+		load()
+		load()
 		near(t, "QPS on 16 slots", load(), 80, 0.02)
 		time.Sleep(time.Minute)
 		r.same("slots after a minute", r.metric("provisioned_concurrent_requests_total"), 16)
