@@ -10,7 +10,7 @@ import (
 )
 
 // quickSizing is too short for a good answer, and leaves a run to look into.
-const quickSizing = "size --endpoint ranker --peak-qps 20 --budget 3s --yes "
+const quickSizing = "size --endpoint ranker --budget 3s --yes "
 
 func (p *process) saved() *result.Run {
 	p.Helper()
@@ -26,7 +26,7 @@ func TestTrafficIsKeptWithTheRunAndReplaced(t *testing.T) {
 	sh.write("rates.csv", "time,qps\n2026-06-01T00:00:00Z,1\n2026-06-01T00:00:10Z,2\n")
 	const line = quickSizing + "--payload requests.jsonl "
 	sh.loadtest(line + "--traffic gaps.csv").exits(2).says("--traffic-unit qps|count")
-	sh.loadtest(line + "--growth 2").exits(2).says("--growth does not apply")
+	sh.loadtest(line + "--peak-qps 20 --growth 2").exits(2).says("--growth does not apply")
 	p := sh.loadtest(line + "--traffic gaps.csv --traffic-unit rps").exits(2).says("qps, for requests a second")
 	p.expect(server.Counts("ranker").Received == 0, "no request before the traffic is understood")
 

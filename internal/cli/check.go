@@ -31,7 +31,7 @@ Where it cannot, it checks the rest and warns that no request was sent.`,
 				return err
 			}
 			defer s.close()
-			takeTraffic(&s.run.Plan.Goal, s.run.Payload.Trace)
+			takeTrace(s.run)
 			summary := study.Summarize(s.run)
 			if s.bodies != nil {
 				summary.Preview = s.bodies.Preview(previewedBodies, a.secrets.Scrub)

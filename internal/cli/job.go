@@ -109,7 +109,7 @@ func (j *runJob) describeForJob() (text string, length time.Duration, err error)
 
 func (j *sizeJob) describeForJob() (string, time.Duration, error) {
 	plan, err := j.commonPlan()
-	if err == nil && j.payload.Replay == "" {
+	if err == nil && j.payload.Replay == "" && j.traffic.name == "" {
 		err = checkGoal(plan.Goal)
 	}
 	most := "twice the traffic's peak"

@@ -31,12 +31,13 @@ type sizeJob struct {
 func (a *app) sizeCommand() *cobra.Command {
 	j := &sizeJob{}
 	cmd := &cobra.Command{
-		Use:   "size TARGET --payload FILE --peak-qps QPS",
+		Use:   "size TARGET --payload FILE (--peak-qps QPS | --traffic FILE)",
 		Short: "Find a target's capacity, and recommend the size for a goal",
 		Long: `Find a target's capacity, and recommend the size for a goal: min and max
 concurrency, an index's target_qps, or provisioned throughput. It overloads the
 target briefly, so use a staging copy. TARGET is --endpoint, --index or --url.`,
 		Example: `  loadtest size --endpoint ranker --payload requests.jsonl --peak-qps 2000 --slo 'p99<150ms'
+  loadtest size --endpoint ranker --payload requests.jsonl --traffic week.csv --slo 'p99<150ms'
   loadtest size --index shop.ml.products --payload queries.jsonl --peak-qps 1000 --slo 'p99<100ms'
   loadtest size --from loadtest-runs/20270102-020000-size --peak-qps 5000
   loadtest size --latency 200ms --peak-qps 100`,
@@ -71,7 +72,7 @@ func (j *sizeJob) run(ctx context.Context, a *app) error {
 		return err
 	case j.from != "" && (j.typed("from") || !j.typed("latency")):
 		return j.fromSaved(a, plan)
-	case j.payload.Replay == "":
+	case j.payload.Replay == "" && j.traffic.read == nil:
 		if err := checkGoal(plan.Goal); err != nil {
 			return err
 		}
@@ -91,7 +92,7 @@ func (j *sizeJob) run(ctx context.Context, a *app) error {
 
 func checkGoal(goal result.Goal) error {
 	if goal.PeakQPS == 0 {
-		return errors.New("give the rate to size for, such as --peak-qps 2000")
+		return errors.New("give the rate to size for, such as --peak-qps 2000, or real traffic with --traffic FILE")
 	}
 	if goal.BaselineQPS > goal.PeakQPS {
 		return fmt.Errorf("--baseline-qps %s is above the peak of %s; it is the usual rate, and --peak-qps the highest", rate(goal.BaselineQPS), rate(goal.PeakQPS))
@@ -99,9 +100,10 @@ func checkGoal(goal result.Goal) error {
 	return nil
 }
 
-// takeTraffic fills a goal that gives no rates from a replayed trace.
-func takeTraffic(goal *result.Goal, trace *result.Trace) {
-	if trace == nil {
+// takeTrace fills the goal of a run that has only a summary of its replay, and not the times.
+func takeTrace(run *result.Run) {
+	goal, trace := &run.Plan.Goal, run.Payload.Trace
+	if trace == nil || run.Traffic != nil {
 		return
 	}
 	goal.Burstiness = trace.Burstiness
@@ -157,7 +159,7 @@ func (j *sizeJob) fromSaved(a *app, plan result.Plan) error {
 	if err := j.loadTraffic(run); err != nil {
 		return err
 	}
-	takeTraffic(goal, run.Payload.Trace)
+	takeTrace(run)
 	if err := checkGoal(*goal); err != nil {
 		return err
 	}
@@ -198,7 +200,6 @@ func (j *sizeJob) plan(ctx context.Context, s *session) error {
 		return err
 	}
 	goal := &s.run.Plan.Goal
-	takeTraffic(goal, s.run.Payload.Trace)
 	if err := checkGoal(*goal); err != nil {
 		return err
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/loadtest/loadtest/internal/traffic"
 	"github.com/loadtest/loadtest/pkg/result"
+	"github.com/loadtest/loadtest/pkg/sizing"
 )
 
 // trafficInput is --traffic, and what was read from it.
@@ -46,6 +47,8 @@ func (j *sizeJob) readTraffic(ctx context.Context, a *app) (err error) {
 	switch {
 	case j.latency > 0 && j.from == "": // the formula takes no traffic, and refuses these flags itself
 		return nil
+	case j.goal.PeakQPS > 0 && j.goal.Growth > 0 && (in.name != "" || j.from != "" || j.payload.Replay != ""):
+		return errors.New("--peak-qps and --growth both scale the traffic; give one of them")
 	case in.name == "" && j.from == "" && j.payload.Replay == "":
 		return j.refuse("without --traffic", "traffic-unit", "growth")
 	case in.name == "":
@@ -56,9 +59,11 @@ func (j *sizeJob) readTraffic(ctx context.Context, a *app) (err error) {
 	if err := in.unit.Check(); err != nil {
 		return err
 	}
-	if isTable(in.name) {
+	switch {
+	case in.read != nil: // the demo brings its own
+	case isTable(in.name):
 		err = in.readTable(ctx, a, &j.options)
-	} else {
+	default:
 		err = in.readFile(ctx, a)
 	}
 	if err != nil {
@@ -90,18 +95,30 @@ func (in *trafficInput) readTable(ctx context.Context, a *app, o *options) error
 }
 
 // loadTraffic puts what readTraffic read into a run, in place of any traffic that the run had and of its growth.
+// The goal's peak follows from the traffic, or else the traffic is scaled to the peak that was given.
 func (j *sizeJob) loadTraffic(run *result.Run) error {
 	goal := &run.Plan.Goal
 	if j.traffic.read != nil {
 		run.Findings = append(slices.DeleteFunc(slices.Clone(run.Findings), func(f result.Finding) bool {
 			return strings.HasPrefix(f.Code, traffic.FindingPrefix)
 		}), j.traffic.findings...)
-		run.Traffic, goal.Growth = j.traffic.read, 0
+		// A baseline that was saved with the run described other traffic.
+		run.Traffic, goal.Growth, goal.BaselineQPS = j.traffic.read, 0, j.goal.BaselineQPS
 	}
 	if run.Traffic == nil {
 		return j.refuse("to a run that has no traffic, unless --traffic gives some", "growth")
 	}
-	goal.Growth = cmp.Or(j.goal.Growth, goal.Growth)
+	goal.Growth, goal.Burstiness = cmp.Or(j.goal.Growth, goal.Growth), 0
+	if goal.PeakQPS = sizing.PeakOf(run); goal.PeakQPS == 0 {
+		return fmt.Errorf("%s has no requests; export a stretch in which the target was used", run.Traffic.Source)
+	}
+	switch peak := j.goal.PeakQPS; {
+	case peak > 0 && peak < goal.PeakQPS && j.traffic.read != nil:
+		return fmt.Errorf("--peak-qps %s is below the traffic's own peak of %s; leave it out, or shrink the traffic "+
+			"with --growth", rate(peak), rate(goal.PeakQPS))
+	case peak > 0:
+		goal.Growth, goal.PeakQPS = cmp.Or(goal.Growth, 1)*peak/goal.PeakQPS, peak
+	}
 	return nil
 }
 

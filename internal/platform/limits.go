@@ -8,6 +8,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"time"
 )
 
 // Date is when the limits and prices below were last read from
@@ -24,12 +25,24 @@ const (
 	HoursPerMonth = 730
 )
 
+// What is assumed of the autoscaler, whose delay and threshold are not published.
+const (
+	// CPUScaleUp is the published minute from 10 to 10,000 QPS. A GPU model takes minutes more to load.
+	CPUScaleUp, GPUScaleUp = time.Minute, 5 * time.Minute
+	// ScaleThreshold is the use at which it adds replicas.
+	ScaleThreshold = 0.8
+	// IdleToZero is how long an endpoint that scales to zero waits for a request.
+	IdleToZero = 30 * time.Minute
+)
+
 // Limits are the platform's limits and prices. Databricks raises most limits on
 // request and prices differ by contract, so each can be overridden by name.
 // A price of zero is unknown.
 type Limits struct {
 	// MaxUse is the share of capacity, from 0 to 1, above which queueing shows in the tail.
 	MaxUse float64
+	// ScaleUpSeconds and ScaleThreshold are the autoscaler's delay and the use that it aims at, or zero if not given.
+	ScaleUpSeconds, ScaleThreshold float64
 
 	ModelConcurrency          float64
 	WorkspaceConcurrency      float64
@@ -82,6 +95,8 @@ type setting struct {
 func (l *Limits) settings() map[string]setting {
 	return map[string]setting{
 		"max_use":                        {&l.MaxUse, 0.8},
+		"scale_up_seconds":               {&l.ScaleUpSeconds, 0},
+		"scale_threshold":                {&l.ScaleThreshold, 0},
 		"model_concurrency":              {&l.ModelConcurrency, 1024},
 		"workspace_concurrency":          {&l.WorkspaceConcurrency, 4096},
 		"inference_table_concurrency":    {&l.InferenceTableConcurrency, 128},
@@ -162,6 +177,10 @@ func CheckOverride(name string, value float64) error {
 		return fmt.Errorf("%s must be a number above 0, not %v", name, value)
 	case name == "max_use" && (value < 0.05 || value > 0.99):
 		return fmt.Errorf("max_use is a share from 0.05 to 0.99, such as 0.8, not %v", value)
+	case name == "scale_threshold" && (value < 0.05 || value > 1):
+		return fmt.Errorf("scale_threshold is a share from 0.05 to 1, such as 0.7, not %v", value)
+	case name == "scale_up_seconds" && value > 24*time.Hour.Seconds():
+		return fmt.Errorf("scale_up_seconds is at most a day, such as 120, not %v", value)
 	case name == "burst_factor" && value < 1:
 		return fmt.Errorf("burst_factor is 1 with bursting off, and more with it on, not %v", value)
 	}

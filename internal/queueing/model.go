@@ -75,20 +75,25 @@ const mostSimulated = 1024
 // Burstiness is the variance of the arrivals in a second over their mean. The limiter's rate grows
 // with the servers. The places in a queue and the limiter's burst do not, as no test shows that they would.
 func (m Model) Forecast(scale, rate, burstiness float64, requests int) *Outcome {
-	servers := scale * float64(m.Servers)
-	whole := min(max(1, int(servers+1e-9)), mostSimulated)
-	m.Group = max(m.Group, m.Replica)
-	if m.Pooled || whole < m.Group {
-		m.Group = whole
-	}
-	// Whole groups stand for the exact size, at the same utilization.
-	m.Servers = whole / m.Group * m.Group
-	part := float64(m.Servers) / servers
-	m.Limiter.Rate *= scale * part
+	m, part := m.resized(scale)
 	rate *= part
 	// The start from empty is forgotten after some tens of service times.
 	warmUp := int(math.Min(30*rate*m.FullHold(), float64(requests)))
 	return m.simulate(Load{Rate: rate, Burstiness: burstiness}, 1, requests+warmUp, warmUp)
+}
+
+// resized is whole groups that stand for scale times the servers when they get a part of the load.
+func (m Model) resized(scale float64) (whole Model, part float64) {
+	servers := scale * float64(m.Servers)
+	simulated := min(max(1, int(servers+1e-9)), mostSimulated)
+	m.Group = max(m.Group, m.Replica)
+	if m.Pooled || simulated < m.Group {
+		m.Group = simulated
+	}
+	m.Servers = simulated / m.Group * m.Group
+	part = float64(m.Servers) / servers
+	m.Limiter.Rate *= scale * part
+	return m, part
 }
 
 // Slower is the model for requests that take longer, with all the extra time spent in a server.

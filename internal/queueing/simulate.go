@@ -95,8 +95,7 @@ type simulation struct {
 	epoch float64
 }
 
-// simulate offers a load several times, each for its Seconds or for so many requests, of which the first are not counted.
-func (m Model) simulate(load Load, rounds, requests, uncounted int) *Outcome {
+func newSimulation(m Model) *simulation {
 	s := &simulation{Model: m, groups: make([]departures, m.Groups()), choiceBelow: uint32(m.Choice * (1 << 16))}
 	s.outside, s.scale = m.Times.split(m.Hold)
 	if m.Group > 1 {
@@ -106,6 +105,12 @@ func (m Model) simulate(load Load, rounds, requests, uncounted int) *Outcome {
 	if m.Times.streams {
 		s.out.FirstToken.counts, s.out.PerToken.counts = new([bins]int32), new([bins]int32)
 	}
+	return s
+}
+
+// simulate offers a load several times, each for its Seconds or for so many requests, of which the first are not counted.
+func (m Model) simulate(load Load, rounds, requests, uncounted int) *Outcome {
+	s := newSimulation(m)
 	luck, next := draws(), 0
 	for range rounds {
 		for i := range s.groups {

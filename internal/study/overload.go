@@ -118,7 +118,7 @@ func (s *sizer) scaleUp(ctx context.Context, load result.Load, served float64) (
 			break
 		}
 		hold := load
-		hold.Purpose, hold.Name, hold.Duration = result.Warmup, "scale up", min(max(decision, 5*s.latency), s.share(mostOfRound/3))
+		hold.Purpose, hold.Name, hold.Duration = result.Warmup, sizing.ScaleUpName, min(max(decision, 5*s.latency), s.share(mostOfRound/3))
 		step, err := s.offer(ctx, Trial{Load: hold, Enough: s.backedUp})
 		if err != nil {
 			return load, served, err

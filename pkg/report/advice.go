@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/loadtest/loadtest/internal/platform"
 	"github.com/loadtest/loadtest/pkg/sizing"
 )
 
@@ -101,6 +102,11 @@ func costFact(c *sizing.Cost) fact {
 		return cmp.Or(dollarsPerMonth(spend, c.DollarsPerDBU), dbuPerMonth(spend)+" DBU")
 	}
 	f := fact{Label: "Cost a month", Value: monthly(c.Recommended)}
+	if c.ExpectedPerMonth > 0 {
+		f.Value = dollars(c.ExpectedPerMonth, c.DollarsPerDBU)
+		f.Note = list("for this traffic", when(c.NowPerMonth > 0, "now "+dollars(c.NowPerMonth, c.DollarsPerDBU)))
+		return f
+	}
 	if c.Now != nil {
 		f.Note = "now " + monthly(c.Now)
 	}
@@ -177,6 +183,9 @@ func (s *source) costSection() section {
 	}
 	add("now", c.Now)
 	add("recommended", c.Recommended)
+	if dbu := c.ExpectedPerMonth; dbu > 0 {
+		t.add("expected", amount(dbu/platform.HoursPerMonth), amount(dbu), dollars(dbu, c.DollarsPerDBU))
+	}
 	sec.add(t)
 	if c.Note != "" {
 		sec.Notes = []string{c.Note}

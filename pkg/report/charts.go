@@ -9,15 +9,16 @@ import (
 )
 
 // charts are a page's charts, by the section that shows them.
-type charts struct{ load, timeline, percentiles, trend []chart }
+type charts struct{ traffic, load, timeline, percentiles, trend []chart }
 
 // chart is drawn by assets/report.js, which computes nothing but positions.
 type chart struct {
 	Title   string `json:"-"`
 	Caption string `json:"-"`
 	Wide    bool   `json:"-"`
-	// X is "qps", "seconds", "nines" (2 is the 99th percentile) or "run".
+	// X is "qps", "seconds", "nines" (2 is the 99th percentile), "run", or "time": seconds from Start, a Unix time.
 	X      string   `json:"x"`
+	Start  int64    `json:"start,omitempty"`
 	Unit   string   `json:"unit"`
 	Series []series `json:"series"`
 	// Grid lists every x at which a line could have a point; it breaks where it has none.
@@ -62,7 +63,7 @@ func drawable(all ...chart) []chart {
 }
 
 func (s *source) charts() charts {
-	return charts{s.loadCharts(), s.timelineCharts(), s.percentileCharts(), s.trendCharts()}
+	return charts{s.trafficCharts(), s.loadCharts(), s.timelineCharts(), s.percentileCharts(), s.trendCharts()}
 }
 
 func (s *source) limits(metrics ...result.Metric) []limit {

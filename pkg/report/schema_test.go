@@ -36,7 +36,7 @@ type schema struct {
 }
 
 // closedSets are the types whose constants are all the values that they take.
-var closedSets = []string{"Verdict", "Severity", "Basis", "Bottleneck", "CauseKind", "Purpose"}
+var closedSets = []string{"Verdict", "Severity", "Basis", "Bottleneck", "CauseKind", "Purpose", "Role", "Origin"}
 
 func constantsOf(t *testing.T, typ reflect.Type) []string {
 	t.Helper()

@@ -165,6 +165,7 @@ func (s *source) measured() bool {
 func (s *source) view(charts charts) view {
 	sections := []section{
 		s.findingsSection(),
+		s.trafficSection(charts.traffic),
 		s.optionsSection(),
 		s.costSection(),
 		s.changeSection(),

@@ -32,7 +32,8 @@ func (d *Decision) Advice() Advice {
 	if size := d.Size(); size > 0 && d.Basis != BasisFormula {
 		r.Options = d.options()
 	}
-	r.Cost = d.cost(r)
+	r.Cost, r.Traffic = d.cost(r), d.Traffic()
+	d.expect(r.Cost, r.Traffic)
 	w.explainSize()
 	for i, p := range slices.Backward(d.doubts) {
 		finding, headline := w.finding(p)
@@ -53,6 +54,7 @@ func (d *Decision) Sizes() *Recommendation {
 	if d.Size() == 0 {
 		return r
 	}
+	d.chooseMinimums()
 	if d.run.Target.Kind == result.SearchIndex {
 		r.TargetQPS = d.Size()
 		return r

@@ -30,6 +30,9 @@ type Decision struct {
 	// asItIs is set for a target with no size to change, which holds the peak. For a shared model, held is the step in which it did.
 	asItIs bool
 	held   step
+	// correction multiplies the models' sizes, where one of those was seen to fail.
+	correction     float64
+	minimumsChosen bool
 }
 
 // Decide sizes a run's target for its Plan.Goal and Plan.Objectives.
@@ -150,20 +153,30 @@ func (d *Decision) size(units ...*unit) *problem {
 	}
 	// What was seen to fail outranks what a model says would pass.
 	modelled := d.Size()
-	growth := max(d.proof.atLeast()/float64(modelled), 1)
+	d.correction = max(d.proof.atLeast()/float64(modelled), 1)
 	if len(d.brokeBelowPeak()) > 0 && d.tested() > 0 {
-		growth = max(growth, float64(d.tested()+1)/float64(modelled))
+		d.correction = max(d.correction, float64(d.tested()+1)/float64(modelled))
 	}
 	for _, u := range units {
-		u.most = roundUpTo(float64(u.most)*growth, u.step)
-		u.least = u.most
-		if rate := baseline(d.goal); rate < peak {
-			least, _, _ := u.smallest(rate, 0)
-			u.least = min(roundUpTo(float64(cmp.Or(least, u.most))*growth, u.step), u.most)
+		u.most = roundUpTo(float64(u.most)*d.correction, u.step)
+		if d.demand != nil && !d.holdTraffic(u) {
+			return d.noSizeProblem()
+		}
+		if u.least = u.most; d.demand == nil {
+			u.least = d.sizeBelowPeak(u, baseline(d.goal))
 		}
 	}
 	d.doubtEvidence()
 	return nil
+}
+
+// sizeBelowPeak is a unit's size for a steady rate, up to its maximum.
+func (d *Decision) sizeBelowPeak(u *unit, qps float64) int {
+	if qps >= d.goal.PeakQPS {
+		return u.most
+	}
+	size, _, _ := u.smallest(qps, 0)
+	return min(roundUpTo(float64(cmp.Or(size, u.most))*d.correction, u.step), u.most)
 }
 
 // doubtEvidence withholds a promise where the steps are too few for it.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/loadtest/loadtest/internal/platform"
+	"github.com/loadtest/loadtest/internal/queueing"
 	"github.com/loadtest/loadtest/pkg/result"
 	"github.com/loadtest/loadtest/pkg/slo"
 )
@@ -53,6 +54,9 @@ type evidence struct {
 	goal       result.Goal
 	objectives []result.Objective
 	limits     platform.Limits
+	// demand is the run's traffic, if it has any, and peakAt the start of its worst stretch.
+	demand *queueing.Demand
+	peakAt time.Time
 
 	// alone are the steps that stand for a request with no other in its way, and loaded those that
 	// held one load on the size under test. The client offered the load in each of these.
@@ -76,6 +80,7 @@ type evidence struct {
 func gather(run *result.Run) *evidence {
 	goal := run.Plan.Goal
 	e := &evidence{run: run, goal: goal, objectives: run.Plan.Objectives, limits: platform.LimitsWith(goal.Overrides)}
+	e.takeTraffic()
 	var all steps
 	bodies := cycle{length: run.Payload.Distinct}
 	for _, raw := range run.Steps {

@@ -37,7 +37,10 @@ func (e *evidence) newJudge(tails []tail, faultShare float64) *forecastJudge {
 
 // forecast is a simulated step, with the faults that the target has at any size.
 func (j *forecastJudge) forecast(m queueing.Model, scale, qps float64, requests int) *result.Step {
-	o := m.Forecast(scale, qps, j.burstiness, requests)
+	return j.stepOf(m.Forecast(scale, qps, j.burstiness, requests))
+}
+
+func (j *forecastJudge) stepOf(o *queueing.Outcome) *result.Step {
 	s := &result.Step{FirstToken: o.FirstToken.Histogram(), PerToken: o.PerToken.Histogram()}
 	s.Latency = o.Latency.Histogram()
 	s.Service = s.Latency
@@ -69,9 +72,13 @@ func (j *forecastJudge) passes(m queueing.Model, scale, qps float64) bool {
 	return passed
 }
 
-// meets judges a forecast with each objective's share of misses multiplied by a slack,
-// less the slow requests that the test may have been too short to see.
 func (j *forecastJudge) meets(forecast *result.Step, slack float64) bool {
+	return slo.Try(forecast, j.tightened(slack)) == result.Pass
+}
+
+// tightened is the objectives with each one's share of misses multiplied by a slack,
+// less the slow requests that the test may have been too short to see.
+func (j *forecastJudge) tightened(slack float64) []result.Objective {
 	objectives := slices.Clone(j.objectives)
 	for i, o := range objectives {
 		allowed := slo.Allowed(o)
@@ -87,7 +94,7 @@ func (j *forecastJudge) meets(forecast *result.Step, slack float64) bool {
 			objectives[i].Limit = seconds(o.Limit.Seconds() * math.Pow(slack, 0.1)) // a mean is far steadier than a tail
 		}
 	}
-	return slo.Try(forecast, objectives) == result.Pass
+	return objectives
 }
 
 func seconds(s float64) time.Duration { return time.Duration(min(s, 1e9) * float64(time.Second)) }

@@ -51,6 +51,7 @@ func (d *Decision) options() (options []Option) {
 		// A size that was seen to fail, or that is smaller than one, misses whatever a model says.
 		failed := d.proof.failed
 		o.Meets = o.Meets && (failed.Step == nil || o.Size > failed.Size) && (len(d.brokeBelowPeak()) == 0 || o.Size > d.tested())
+		o.Meets = o.Meets && (side >= 0 || !slices.ContainsFunc(d.units, func(u *unit) bool { return u.burstsDecide }))
 		if o.Expectation = x.at(peak); side == 0 || o.Size != d.Size() {
 			options = append(options, o)
 		}

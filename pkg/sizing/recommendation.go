@@ -68,6 +68,8 @@ type Recommendation struct {
 	Options []Option `json:"options,omitempty"`
 	// Curve is what the model expects of the size that was tested.
 	Curve []Expectation `json:"curve,omitempty"`
+	// Traffic is set where the run has some.
+	Traffic *Traffic `json:"traffic,omitempty"`
 	// Working is the reasoning, a sentence a line, with its inputs.
 	Working []string `json:"working,omitempty"`
 	Cost    *Cost    `json:"cost,omitempty"`
@@ -113,10 +115,14 @@ type Option struct {
 
 // Cost sets the present size against the recommended one. A side is nil where it is unknown, and Note says why.
 type Cost struct {
-	Now           *Spend  `json:"now,omitempty"`
-	Recommended   *Spend  `json:"recommended,omitempty"`
-	DollarsPerDBU float64 `json:"usd_per_dbu,omitempty"`
-	Note          string  `json:"note,omitempty"`
+	Now         *Spend `json:"now,omitempty"`
+	Recommended *Spend `json:"recommended,omitempty"`
+	// ExpectedPerMonth and NowPerMonth are the DBUs for a month of the run's traffic, at the recommended size
+	// and at the present one. They are zero where it has no traffic, or the price is not known.
+	ExpectedPerMonth float64 `json:"expected_dbu_per_month,omitempty"`
+	NowPerMonth      float64 `json:"now_dbu_per_month,omitempty"`
+	DollarsPerDBU    float64 `json:"usd_per_dbu,omitempty"`
+	Note             string  `json:"note,omitempty"`
 }
 
 // Spend is the DBUs that a size uses at its minimum and at its maximum.

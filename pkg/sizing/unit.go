@@ -30,6 +30,9 @@ type unit struct {
 	deciding    queueing.Model
 	// unbounded is set if no size satisfies some plausible model.
 	unbounded bool
+	// player is set where the run has traffic, and burstsDecide if its bursts need more than its peak does.
+	player       *player
+	burstsDecide bool
 }
 
 // inProportion is the scale of a unit whose servers grow as its size does.

@@ -46,6 +46,7 @@ func (w *writer) explainSize() {
 	default:
 		w.explainConcurrency()
 	}
+	w.explainTraffic()
 	w.explainProof()
 	for _, c := range w.ceilings() {
 		if finding, ok := c.Against(w.goal.PeakQPS); ok && finding.Severity != result.Error {
@@ -68,9 +69,12 @@ func (w *writer) explainChoice() {
 	for _, u := range w.units {
 		models, least = models+len(u.fit.Plausible), least+u.least
 	}
+	if w.demand != nil {
+		arrivals += ", and through the traffic's own bursts"
+	}
 	w.workf("At %s QPS with %s, %s is the smallest size that meets %s at no more than %s use, in all %d models that fit the steps.",
 		spell.Figure(w.goal.PeakQPS), arrivals, spell.Figure(float64(w.Size())), strings.Join(objectives, " and "), spell.Percent(w.limits.MaxUse), models)
-	if r := w.Recommendation; r.TargetQPS == 0 && r.ModelUnits == 0 {
+	if r := w.Recommendation; r.TargetQPS == 0 && r.ModelUnits == 0 && r.Traffic == nil {
 		w.workf("%s", minimumLine(w.goal, least))
 	}
 }
@@ -103,6 +107,9 @@ func (w *writer) explainConcurrency() {
 		w.add(result.Note.Findingf("batching",
 			"A request holds a slot for only %s, much of it likely fixed cost. Callers that send several rows in a request "+
 				"may need far less concurrency: size again with such a payload.", millis(m.Hold)))
+	}
+	if r.Traffic != nil {
+		return // which was played, jumps and all
 	}
 	if r.MinConcurrency < r.MaxConcurrency {
 		w.add(result.Note.Findingf("backoff",
@@ -145,8 +152,9 @@ func (w *writer) remarkOnSlots(u *unit) {
 		return
 	}
 	least, most := u.least/platform.ConcurrencyPerGPUReplica, u.most/platform.ConcurrencyPerGPUReplica
-	if least == most {
-		w.add(result.Note.Findingf("gpu_replicas", "For %s that is %d %s replicas: concurrency / %d.", n.Name, most, n.WorkloadType, platform.ConcurrencyPerGPUReplica))
+	if least == most || w.demand != nil {
+		w.add(result.Note.Findingf("gpu_replicas", "For %s that is %s %s replicas: concurrency / %d.",
+			n.Name, span(least, most), n.WorkloadType, platform.ConcurrencyPerGPUReplica))
 		return
 	}
 	w.add(result.Warning.Findingf("gpu_replicas",

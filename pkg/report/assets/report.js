@@ -20,6 +20,22 @@
     run: { tick: number, value: x => "in run " + x, incrs: [1, 2, 5, 10, 20, 50, 100], range: (low, high) => [low - 0.25, high + 0.25] },
   };
 
+  // Ticks fall on whole units of UTC, and a tick at midnight names the day.
+  function timeAxis(start) {
+    const spell = (x, parts) => new Date((start + x) * 1000).toLocaleString("en-GB", { timeZone: "UTC", ...parts });
+    const day = { weekday: "short", day: "numeric" };
+    const time = x => ({ hour: "2-digit", minute: "2-digit", ...((start + x) % 60 && { second: "2-digit" }) });
+    return {
+      incrs: [...xAxes.seconds.incrs.slice(0, -1), 172800, 604800, 1209600, 2419200, 9676800],
+      splits(u, axis, low, high, incr) {
+        const first = Math.ceil((start + low) / incr) * incr - start;
+        return Array.from({ length: Math.max(0, Math.floor((high - first) / incr) + 1) }, (_, i) => first + i * incr);
+      },
+      tick: (x, i, xs) => spell(x, (start + x) % 86400 ? time(x) : xs[1] - xs[0] > 172800 ? { day: "numeric", month: "short" } : day),
+      value: x => "on " + spell(x, { ...day, month: "short", ...time(x) }),
+    };
+  }
+
   // uPlot wants one column of x for all series. A rate that was tried twice gets two rows.
   function columns(chart) {
     const rows = new Map((chart.grid ?? []).map(x => [x + "#0", [x]]));
@@ -122,12 +138,12 @@
   }
 
   function draw(holder, chart, width) {
-    const x = xAxes[chart.x], y = yAxis(chart);
+    const x = chart.x === "time" ? timeAxis(chart.start ?? 0) : xAxes[chart.x], y = yAxis(chart);
     const axis = { stroke: color("muted"), font: font(1), grid: { stroke: color("rule"), width: 1 }, ticks: { show: false }, filter: (u, splits) => splits };
     const yTick = n => chart.unit === "%" || chart.unit === "ms" ? inUnit(n, chart.unit) : number(n);
     return new uPlot({
       width,
-      height: chart.x === "qps" ? 270 : chart.unit === "requests" ? 150 : 220,
+      height: chart.x === "qps" || chart.x === "time" ? 270 : chart.unit === "requests" ? 150 : 220,
       padding: [chart.bands ? 20 : 10, 20, 0, 0],
       scales: { x: { time: false, ...(x.range && { range: (u, low, high) => x.range(low, high) }) }, y: y.scale },
       axes: [
@@ -136,7 +152,7 @@
       ],
       series: [{ value: (u, at) => at === null || at === undefined ? "" : x.value(at) }, ...chart.series.map(series => seriesOptions(chart, series))],
       legend: { markers: { dash: (u, i) => chart.series[i - 1]?.style === "dashed" ? "dotted" : "solid" } },
-      cursor: { y: false, drag: { x: chart.x === "seconds" }, sync: { key: chart.x } },
+      cursor: { y: false, drag: { x: chart.x === "seconds" || chart.x === "time" }, sync: { key: chart.x } },
       hooks: { drawClear: [u => drawBands(u, chart.bands ?? [])], draw: [u => drawLimits(u, chart.limits ?? [])] },
     }, columns(chart), holder);
   }
