@@ -136,6 +136,7 @@ type ServiceTime struct {
 	SlowMean  time.Duration `yaml:"slow_mean"`  // of the second hump
 	SlowShare float64       `yaml:"slow_share"` // of requests, from 0 to 1
 	PerKB     time.Duration `yaml:"per_kb"`     // added for each 1,024 bytes of request
+	PerRow    time.Duration `yaml:"per_row"`    // added for each row that a model scores
 }
 
 // Queue lets Depth + PerSlot × slots requests wait for a slot. Any more get 429.

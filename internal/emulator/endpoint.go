@@ -44,6 +44,7 @@ type entity struct {
 // work is what a request asks of a model.
 type work struct {
 	bytes        int
+	rows         int // or texts to embed
 	promptTokens int
 	replyTokens  int
 	maxTokens    int // reserved against the output quota
@@ -168,6 +169,7 @@ func (e *endpoint) admit(now time.Time, w work, entityName string, random *rand.
 	m, replica := e.Model, n.slots.balance(arrival, random)
 	unread := w.promptTokens - replica.cachedTokens(w.keys)
 	prefill := n.service.draw(random, w.bytes) + m.FirstToken + time.Duration(unread)*m.PerPromptToken
+	prefill += time.Duration(w.rows) * n.service.PerRow
 	perToken := scaled(m.PerToken, 1+m.Slowdown*replica.used(arrival))
 	if replica.bodies.has(w.keys.body) {
 		prefill, perToken = scaled(prefill, 1/e.Cache.Speedup), scaled(perToken, 1/e.Cache.Speedup)

@@ -11,7 +11,6 @@ import (
 // request is the checked body of an invocation.
 type request struct {
 	work
-	rows        int // or texts to embed
 	stream      bool
 	streamUsage bool
 }
