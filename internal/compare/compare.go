@@ -120,6 +120,11 @@ func (c *comparison) judge(run *profile, baselines []*profile) {
 	if len(doubtful) > 0 {
 		c.add(result.Note, "within_noise", "Past the margin but within the noise: %s. A longer run or more baselines would tell.", strings.Join(doubtful, "; "))
 	}
+	unjudged := func(d report.Delta) bool { return d.Result == report.DeltaOtherHardware }
+	if slices.ContainsFunc(c.Deltas, unjudged) && !priced(run, baselines) {
+		c.add(result.Warning, "cost_unknown", "The hardware differs and a price is not known, so a smaller size may cost more. "+
+			"Give the price to `loadtest choose` with --set.")
+	}
 	if lostSize(run, baselines) {
 		c.fail("regression", "No size meets the goal now, and one did in every baseline.")
 	}
@@ -134,6 +139,12 @@ const tooNoisy = 1.2
 func deltas(run *profile, baselines []*profile, margin float64) []report.Delta {
 	var all []report.Delta
 	for _, m := range metrics {
+		if m.purchase {
+			if d, ok := m.purchaseDelta(run, baselines, margin); ok {
+				all = append(all, d)
+			}
+			continue
+		}
 		now, ok := run.readings[m.name]
 		if before := readingsOf(baselines, m); ok && len(before) > 0 {
 			all = append(all, m.delta(before, now, margin))

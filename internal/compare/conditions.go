@@ -3,6 +3,7 @@ package compare
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"strconv"
@@ -102,6 +103,9 @@ func conditionsOf(run *result.Run) []condition {
 		{"route", string(run.Target.Route)},
 		{"payload files", list(run.Payload.Files, func(f result.PayloadFile) string { return f.Name })},
 		{"objectives", objectives(run.Plan)},
+		{"--set", list(slices.Collect(maps.Keys(run.Plan.Goal.Overrides)), func(name string) string {
+			return fmt.Sprint(name, "=", run.Plan.Goal.Overrides[name])
+		})},
 		{"duration", lengths[result.Measure].Round(time.Second).String()},
 		{"warm-up", lengths[result.Warmup].String()},
 		{"seed", strconv.FormatUint(run.Plan.Seed, 10)},

@@ -205,10 +205,13 @@ func sift(runs []*profile, margin float64) (good []*profile) {
 // findDrift takes the good runs and then the candidate.
 func (c *comparison) findDrift(runs []*profile) {
 	for i, d := range c.Deltas {
-		if d.Result == report.DeltaRegressed {
+		if d.Result == report.DeltaRegressed || d.Metric == expectedCost { // that one drifts with the traffic
 			continue
 		}
-		m := metricNamed(d.Metric)
+		m, runs := metricNamed(d.Metric), runs
+		if m.purchase {
+			runs, _ = onLikeHardware(runs[len(runs)-1], runs)
+		}
 		if drift, drifted := m.drift(readingsOf(runs, m), c.Margin); drifted {
 			c.Deltas[i] = drift
 			c.fail("drift", "%s since %s, in steps too small to notice, and is past the %s that margin and noise allow.",

@@ -28,7 +28,9 @@ type metric struct {
 	least float64
 	// higherIsBetter is set for a throughput.
 	higherIsBetter bool
-	read           func(*measured) (reading, bool)
+	// purchase is set for a size or a bill.
+	purchase bool
+	read     func(*measured) (reading, bool)
 }
 
 // reading is one run's value of a metric.

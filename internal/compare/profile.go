@@ -1,6 +1,7 @@
 package compare
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"time"
@@ -32,6 +33,8 @@ var metrics = []metric{
 	size("recommended target_qps", "QPS", 0, func(r *sizing.Recommendation) int { return r.TargetQPS }),
 	size("recommended throughput", "tokens/s", 0, func(r *sizing.Recommendation) int { return r.MaxThroughput }),
 	size("recommended model units", "units", 0, func(r *sizing.Recommendation) int { return r.ModelUnits }),
+	{name: peakCost, unit: dbuPerMonth, purchase: true, read: costAtPeak},
+	{name: expectedCost, unit: dbuPerMonth, purchase: true, read: costOfTraffic},
 }
 
 func metricNamed(name string) metric {
@@ -45,6 +48,9 @@ type profile struct {
 	readings   map[string]reading
 	// unsizable is set if size found that no size meets the goal.
 	unsizable bool
+	hardware  string
+	// traffic is the mean rate that an expected bill is for.
+	traffic float64
 }
 
 // measured is what readings are taken from.
@@ -78,6 +84,10 @@ func profileOf(e Entry) *profile {
 		conditions: conditionsOf(e.Run),
 		readings:   map[string]reading{},
 		unsizable:  e.Run.Command == result.CommandSize && e.Summary.Verdict == result.Fail,
+		hardware:   hardwareOf(e.Run),
+	}
+	if t := e.Run.Traffic; t != nil {
+		p.traffic = cmp.Or(e.Run.Plan.Goal.Growth, 1) * t.Requests() / t.Span().Seconds()
 	}
 	if e.unsound() != "" {
 		p.point.Verdict = result.Invalid
@@ -169,7 +179,7 @@ func saturation(m *measured) (reading, bool) {
 }
 
 func size(name, unit string, step float64, of func(*sizing.Recommendation) int) metric {
-	return metric{name: name, unit: unit, least: step, read: func(m *measured) (reading, bool) {
+	return metric{name: name, unit: unit, least: step, purchase: true, read: func(m *measured) (reading, bool) {
 		value := float64(of(&m.advice))
 		if chunk := float64(m.chunk); value > chunk {
 			return reading{value: value, blur: math.Log(value / (value - chunk))}, true

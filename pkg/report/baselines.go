@@ -48,7 +48,8 @@ func (s *source) comparisonSection(charts []chart) section {
 	for _, d := range c.Deltas {
 		// A change within the noise is given no percentage, which would lend it a meaning.
 		change := when(d.Result != DeltaSame && d.Baseline > 0, english.Sprintf("%+.0f%%", (d.Run/d.Baseline-1)*100))
-		r := deltas.add(d.Metric, d.inUnit(d.Baseline), d.inUnit(d.Run), change, d.inUnit(d.Threshold), d.Result)
+		r := deltas.add(d.Metric, d.inUnit(d.Baseline), d.inUnit(d.Run), change,
+			when(d.Result != DeltaOtherHardware, d.inUnit(d.Threshold)), d.Result)
 		if d.isWorse() {
 			r.Tone = result.Fail
 		}

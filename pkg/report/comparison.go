@@ -39,6 +39,8 @@ const (
 	DeltaRegressed = "regressed"
 	// DeltaDrifted is a regression against the oldest runs of a history, which are then the Baseline.
 	DeltaDrifted = "drifted"
+	// DeltaOtherHardware is a size that is not judged, as its units are not those of the baselines. It has no Threshold.
+	DeltaOtherHardware = "other hardware"
 )
 
 // TrendPoint is one run in a history.
