@@ -121,7 +121,7 @@ goal; 2 usage or set-up; 3 the run is invalid or inconclusive; 130 interrupted.`
 	})
 	root.SetUsageTemplate(strings.Replace(root.UsageTemplate(), "Flags:\n{{.LocalFlags.FlagUsages", "{{flagSections .LocalFlags", 1))
 	root.AddCommand(a.demoCommand(), a.checkCommand(), a.runCommand(), a.sizeCommand(), a.restoreCommand(),
-		a.compareCommand(), a.reportCommand(), a.mergeCommand(), a.jobCommand(), a.emulateCommand())
+		a.chooseCommand(), a.compareCommand(), a.reportCommand(), a.mergeCommand(), a.jobCommand(), a.emulateCommand())
 	for _, cmd := range root.Commands() {
 		cmd.Flags().SortFlags = false
 	}

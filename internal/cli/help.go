@@ -16,7 +16,7 @@ var helpSections = []struct{ title, flags string }{
 	{"Job", "volume secret-scope client-id-key client-secret-key nodes node-type spark-version policy-id binary bundle"},
 	{"Target", "endpoint index url profile ca-cert header wait"},
 	{"Load", "rate concurrency shape duration warmup arrivals seed"},
-	{"Goal", "peak-qps baseline-qps traffic traffic-unit growth slo budget verify keep from latency current-target-qps current-concurrency set"},
+	{"Goal", "peak-qps try-rows peak-rows baseline-qps traffic traffic-unit growth slo budget verify keep from latency current-target-qps current-concurrency set"},
 	{"Payload", "payload payload-format columns drop-columns column-type rows query-column replay speed warehouse"},
 	{"Index queries", "result-columns num-results filters query-type rerank"},
 	{"Foundation models", "max-tokens stream token-budget"},

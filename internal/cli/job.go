@@ -24,7 +24,8 @@ import (
 const jobMargin = time.Hour
 
 // notInJobs are the flags of run and size that mean nothing on a cluster, or are the launcher's to give.
-var notInJobs = []string{"shard", "start-at", "launched", "raw", "metrics-addr", "from", "latency", "verify", "keep"}
+var notInJobs = []string{"shard", "start-at", "launched", "raw", "metrics-addr", "from", "latency", "verify", "keep",
+	"try-rows", "peak-rows"}
 
 // remoteJob is a run or size that a Databricks Job carries out.
 type remoteJob struct {

@@ -58,7 +58,7 @@ func (o *options) commonPlan() (plan result.Plan, err error) {
 
 // measure does all that run and size share, from sign-in to the report.
 func (a *app) measure(ctx context.Context, o *options, command result.Command, plan result.Plan, job loadJob) (err error) {
-	m := &measurement{progress: progress{app: a}}
+	m := &measurement{}
 	if m.live.Shard, m.live.StartAt, err = o.parseShard(); err != nil {
 		return err
 	}
@@ -91,8 +91,7 @@ func (a *app) measure(ctx context.Context, o *options, command result.Command, p
 	if err := refuseStreamObjectives(plan.Objectives); err != nil && !m.mayStream() {
 		return err
 	}
-	m.live.Attacker, m.live.Payload, m.live.Run = m.attacker, m.bodies, m.run
-	m.live.Quote, m.live.Observe, m.live.Vectors = m.target.Quote, m.observe, m.vectorBodies
+	m.attach()
 	if err := m.live.AdoptConditions(ctx); err != nil {
 		return err
 	}
@@ -106,6 +105,13 @@ func (a *app) measure(ctx context.Context, o *options, command result.Command, p
 		return err
 	}
 	return m.conclude(gate)
+}
+
+// attach points the driver and its progress at the session.
+func (m *measurement) attach() {
+	m.progress.app = m.app
+	m.live.Attacker, m.live.Payload, m.live.Run = m.attacker, m.bodies, m.run
+	m.live.Quote, m.live.Observe, m.live.Vectors = m.target.Quote, m.observe, m.vectorBodies
 }
 
 // checkStart refuses a --start-at that has passed. A late shard goes on, so that merge can say what went wrong.

@@ -62,7 +62,11 @@ func (o *output) claimFolder(command string) (*result.Folder, error) {
 // save writes a finished run and its reports. If it cannot, the summary says so and cannot pass.
 func save(folder *result.Folder, run *result.Run, s *report.Summary) {
 	s.Folder = folder.Dir()
-	err := folder.Save(run)
+	writeReports(folder, run, s, folder.Save(run))
+}
+
+// writeReports follows the saving of a run, which ended in err.
+func writeReports(folder *result.Folder, run *result.Run, s *report.Summary, err error) {
 	for name, format := range reportFiles {
 		if err == nil {
 			err = folder.WriteFile(name, func(w io.Writer) error { return report.Write(w, format, s, run) })

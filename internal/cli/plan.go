@@ -29,7 +29,8 @@ const (
 var pathFlags = []string{"payload", "replay", "traffic", "ca-cert", "baseline", "out", "raw", "from", "binary", "bundle"}
 
 // rivalFlags are ways to say one thing. One on the command line beats all its rivals in a plan.
-var rivalFlags = [][]string{{"endpoint", "index", "url"}, {"rate", "concurrency", "replay"}, {"shape", "concurrency", "replay"}, {"payload", "replay"}}
+var rivalFlags = [][]string{{"endpoint", "index", "url"}, {"rate", "concurrency", "replay"}, {"shape", "concurrency", "replay"}, {"payload", "replay"},
+	{"rows", "try-rows"}, {"peak-qps", "peak-rows"}}
 
 // namedLists are flags whose items each set one thing, with the mark that ends its name.
 // The command line replaces only the items of a plan that it names again.

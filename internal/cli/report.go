@@ -2,6 +2,7 @@ package cli
 
 import (
 	"encoding/json"
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -33,6 +34,11 @@ func (a *app) reportCommand() *cobra.Command {
 			}
 			if asJSON {
 				format = report.JSON
+			}
+			if s := savedChoice(args[0]); s != nil && len(objectives) > 0 {
+				return errors.New("this folder holds a choice; give --slo to `loadtest choose`, with its runs")
+			} else if s != nil {
+				return a.print(format, s, nil)
 			}
 			run, s, err := openRun(args[0], objectives)
 			if err != nil {

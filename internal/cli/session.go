@@ -14,6 +14,7 @@ import (
 	"github.com/loadtest/loadtest/internal/payload"
 	"github.com/loadtest/loadtest/internal/study"
 	"github.com/loadtest/loadtest/internal/target"
+	"github.com/loadtest/loadtest/internal/warehouse"
 	"github.com/loadtest/loadtest/pkg/attack"
 	"github.com/loadtest/loadtest/pkg/result"
 	"github.com/loadtest/loadtest/pkg/sizing"
@@ -32,12 +33,15 @@ type session struct {
 	*options
 	run      *result.Run
 	target   *target.Target
+	network  target.Network
 	bodies   *payload.Set // nil for a check with no payload
 	attacker *attack.Attacker
 	// before is the endpoint's last minute before the test, or nil if that cannot be read.
 	before *result.ServerMetrics
 	// resize is what the user has agreed to for --verify.
 	resize *target.Resize
+	// tables is the warehouse, once a payload has been read from it.
+	tables *warehouse.Client
 }
 
 // open signs in, finds the target, makes the bodies and probes. It sends no load. Close the session afterwards.
@@ -45,27 +49,45 @@ func (a *app) open(ctx context.Context, o *options, command result.Command, plan
 	s := &session{app: a, options: o, run: &result.Run{
 		Format: result.Format, Version: version(), Command: command, Start: time.Now().UTC(), Plan: plan, Findings: o.remarks,
 	}}
-	network, err := target.NewNetwork(o.caCert, a.secrets)
-	if err != nil {
+	var err error
+	if s.network, err = target.NewNetwork(o.caCert, a.secrets); err != nil {
 		return nil, err
 	}
-	if err = s.resolve(ctx, network); err != nil {
+	if err = s.resolve(ctx, s.network); err != nil {
 		return nil, err
 	}
-	if err = o.checkIndexFlags(s.target.Description); err == nil {
-		err = s.makeBodies(ctx)
-	}
-	if err == nil {
-		err = s.connect(ctx, network)
-	}
-	if err == nil && s.bodies != nil {
-		err = s.probe(ctx)
+	if err = s.checkKind(); err == nil {
+		err = s.prepare(ctx)
 	}
 	if err != nil {
 		s.close()
 		return nil, err
 	}
 	return s, nil
+}
+
+// checkKind refuses the flags that this kind of target has no use for.
+func (s *session) checkKind() error {
+	if t := s.target.Description; t.Index != nil || t.Kind.UsesTokens() {
+		if err := s.refuse("to an index or a token endpoint, only to a model that scores rows", "try-rows"); err != nil {
+			return err
+		}
+	}
+	return s.checkIndexFlags(s.target.Description)
+}
+
+// prepare makes the bodies, connects and probes.
+func (s *session) prepare(ctx context.Context) error {
+	if err := s.makeBodies(ctx); err != nil {
+		if s.given("try-rows") {
+			return fmt.Errorf("as --rows %s for --try-rows: %w", s.payload.Rows, err)
+		}
+		return err
+	}
+	if err := s.connect(ctx, s.network); err != nil || s.bodies == nil {
+		return err
+	}
+	return s.probe(ctx)
 }
 
 func (s *session) close() {
@@ -91,7 +113,9 @@ func (s *session) resolve(ctx context.Context, network target.Network) (err erro
 func (s *session) connect(ctx context.Context, network target.Network) (err error) {
 	t, run := s.target, s.run
 	run.Target = t.Description
-	s.say("Target   %s (%s)\nRoute    %s: %s", run.Target.Name, kindNames[run.Target.Kind], routeNames[run.Target.Route], run.Target.URL)
+	if s.attacker == nil {
+		s.say("Target   %s (%s)\nRoute    %s: %s", run.Target.Name, kindNames[run.Target.Kind], routeNames[run.Target.Route], run.Target.URL)
+	}
 	timeout := attack.DefaultTimeout
 	if run.Target.Kind.UsesTokens() {
 		timeout = longTimeout

@@ -26,6 +26,7 @@ type sizeJob struct {
 	verify, keep bool
 	traffic      trafficInput
 	workers      int
+	batches      batchFlags
 }
 
 func (a *app) sizeCommand() *cobra.Command {
@@ -52,6 +53,7 @@ func (j *sizeJob) addFlags(f *pflag.FlagSet) {
 	j.addTargetFlags(f)
 	j.addGoalFlags(f)
 	j.addTrafficFlags(f)
+	j.batches.addFlags(f)
 	f.DurationVar(&j.goal.Budget, "budget", 0, "most time to test for; it stops sooner once the answer is settled (default 10m)")
 	f.IntVar(&j.workers, "current-concurrency", 0, "plain URL: the `workers` behind it")
 	f.BoolVar(&j.verify, "verify", false, "resize the target, prove the answer at the peak, and put it back")
@@ -64,6 +66,9 @@ func (j *sizeJob) addFlags(f *pflag.FlagSet) {
 
 func (j *sizeJob) run(ctx context.Context, a *app) error {
 	plan, err := j.commonPlan()
+	if err == nil && j.triesRows() {
+		return j.tryRows(ctx, a, plan)
+	}
 	if err == nil {
 		err = j.readTraffic(ctx, a)
 	}
@@ -146,21 +151,7 @@ func (j *sizeJob) fromSaved(a *app, plan result.Plan) error {
 	if err != nil {
 		return err
 	}
-	run.Command = result.CommandSize
-	goal := &run.Plan.Goal
-	if plan.Goal.PeakQPS > 0 {
-		goal.PeakQPS, goal.BaselineQPS = plan.Goal.PeakQPS, 0
-	}
-	goal.BaselineQPS = cmp.Or(plan.Goal.BaselineQPS, goal.BaselineQPS)
-	if goal.Overrides == nil {
-		goal.Overrides = plan.Goal.Overrides
-	}
-	maps.Copy(goal.Overrides, plan.Goal.Overrides)
-	if err := j.loadTraffic(run); err != nil {
-		return err
-	}
-	takeTrace(run)
-	if err := checkGoal(*goal); err != nil {
+	if err := j.takeGoal(run, plan); err != nil {
 		return err
 	}
 	if err := j.checkIndexFlags(run.Target); err != nil {
@@ -181,6 +172,25 @@ func (j *sizeJob) fromSaved(a *app, plan result.Plan) error {
 		save(folder, run, s)
 	}
 	return a.show(j.json, s, run)
+}
+
+// takeGoal makes a saved run a sizing for what the flags give, and for its own goal where they give nothing.
+func (j *sizeJob) takeGoal(run *result.Run, plan result.Plan) error {
+	run.Command = result.CommandSize
+	goal := &run.Plan.Goal
+	if plan.Goal.PeakQPS > 0 {
+		goal.PeakQPS, goal.BaselineQPS = plan.Goal.PeakQPS, 0
+	}
+	goal.BaselineQPS = cmp.Or(plan.Goal.BaselineQPS, goal.BaselineQPS)
+	if goal.Overrides == nil {
+		goal.Overrides = plan.Goal.Overrides
+	}
+	maps.Copy(goal.Overrides, plan.Goal.Overrides)
+	if err := j.loadTraffic(run); err != nil {
+		return err
+	}
+	takeTrace(run)
+	return checkGoal(*goal)
 }
 
 // takeWorkers gives a plain URL the concurrency that any other target states itself.

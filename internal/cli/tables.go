@@ -76,10 +76,13 @@ func (a *app) openWarehouse(ctx context.Context, o *options) (*warehouse.Client,
 // loadPayload reads --payload or --replay, from files and tables.
 func (s *session) loadPayload(ctx context.Context, o payload.Options) (*payload.Set, error) {
 	if isTable(o.Replay) || slices.ContainsFunc(o.Files, isTable) {
-		client, err := s.openWarehouse(ctx, s.options)
-		if err != nil {
-			return nil, err
+		if s.tables == nil {
+			var err error
+			if s.tables, err = s.openWarehouse(ctx, s.options); err != nil {
+				return nil, err
+			}
 		}
+		client := s.tables
 		defer client.Settle()
 		o.Table = func(name string) payload.Fetch {
 			switch {

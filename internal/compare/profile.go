@@ -1,7 +1,6 @@
 package compare
 
 import (
-	"cmp"
 	"math"
 	"slices"
 	"time"
@@ -86,8 +85,8 @@ func profileOf(e Entry) *profile {
 		unsizable:  e.Run.Command == result.CommandSize && e.Summary.Verdict == result.Fail,
 		hardware:   hardwareOf(e.Run),
 	}
-	if t := e.Run.Traffic; t != nil {
-		p.traffic = cmp.Or(e.Run.Plan.Goal.Growth, 1) * t.Requests() / t.Span().Seconds()
+	if t := m.advice.Traffic; t != nil {
+		p.traffic = t.MeanQPS
 	}
 	if e.unsound() != "" {
 		p.point.Verdict = result.Invalid

@@ -173,9 +173,12 @@ func (b *builder) shapeEach(array gjson.Result) error {
 	return eachElement(array, b.shape)
 }
 
+// TooLargeError is a request over the limit of its target.
+type TooLargeError struct{ error }
+
 func (b *builder) emit(body []byte, w work) error {
 	if limit := b.bodyLimit(); len(body) > limit {
-		return fmt.Errorf("a request is %s; send less in each (see --rows)", b.overLimit(limit))
+		return TooLargeError{fmt.Errorf("a request is %s; send less in each (see --rows)", b.overLimit(limit))}
 	}
 	if b.out.size > maxPrepared {
 		return fmt.Errorf("the requests come to over %d MB; give fewer rows or sizes of request", maxPrepared/mebibyte)

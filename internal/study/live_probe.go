@@ -3,6 +3,7 @@ package study
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"time"
 
 	"github.com/loadtest/loadtest/internal/target"
@@ -109,8 +110,18 @@ func (p Prober) explain(s attack.Sample, body []byte) error {
 			"Check the URL, the size of the payload and the target's logs",
 			p.Target.Description.Name, s.Cause, p.Target.Quote(s.Detail, p.Body))
 	}
-	return p.Target.Explain(target.Refusal{Status: s.Status, Cause: s.Cause, Sent: p.Body, Answer: body, Shown: p.Shown})
+	err := p.Target.Explain(target.Refusal{Status: s.Status, Cause: s.Cause, Sent: p.Body, Answer: body, Shown: p.Shown})
+	switch s.Status {
+	case http.StatusBadRequest, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity:
+		return RefusedBodyError{err}
+	}
+	return err
 }
+
+// RefusedBodyError is a probe that the target turned down for what it held.
+type RefusedBodyError struct{ error }
+
+func (e RefusedBodyError) Unwrap() error { return e.error }
 
 func judgedAsStream(s attack.Sample) bool {
 	return s.Cause == result.CauseStreamCut || s.Cause == result.CauseStreamError || s.Cause == result.CauseNoOutput

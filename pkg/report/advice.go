@@ -197,8 +197,8 @@ var changeLanguages = map[string]string{"rest": "sh", "bundle": "yaml", "terrafo
 
 func (s *source) changeSection() section {
 	sec := section{Title: "The change"}
-	if s.Recommendation != nil {
-		for _, change := range s.Recommendation.Changes {
+	if r := s.advised(); r != nil {
+		for _, change := range r.Changes {
 			sec.Code = append(sec.Code, code{change.Title, changeLanguages[change.Format], strings.TrimRight(change.Text, "\n")})
 		}
 	}

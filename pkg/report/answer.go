@@ -28,6 +28,9 @@ func (s *source) label() string {
 
 // headline puts the verdict into a sentence.
 func (s *source) headline() string {
+	if len(s.Choices) > 0 {
+		return s.choiceHeadline()
+	}
 	if s.Recommendation != nil && s.Recommendation.Headline != "" {
 		return s.Recommendation.Headline
 	}

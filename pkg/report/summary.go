@@ -31,6 +31,8 @@ type Summary struct {
 
 	Recommendation *sizing.Recommendation `json:"recommendation,omitempty"`
 	Comparison     *Comparison            `json:"comparison,omitempty"`
+	// Choices are the options of choose, or the batch sizes of size --try-rows.
+	Choices []Choice `json:"choices,omitempty"`
 
 	Plan    *result.Plan    `json:"plan,omitempty"`
 	Target  *result.Target  `json:"target,omitempty"`

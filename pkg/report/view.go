@@ -164,6 +164,7 @@ func (s *source) measured() bool {
 // view lays out the report. Only the page has a use for charts, which are the costly part.
 func (s *source) view(charts charts) view {
 	sections := []section{
+		s.choicesSection(),
 		s.findingsSection(),
 		s.trafficSection(charts.traffic),
 		s.optionsSection(),
