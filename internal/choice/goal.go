@@ -54,7 +54,7 @@ func termsOf(run *result.Run, byRows bool) []term {
 	return []term{
 		{"peak", peak, peakFlag},
 		{"usual rate", usual, baselineFlag},
-		{"objectives", strings.Join(objectives, " "), "--slo"},
+		{"objectives", cmp.Or(strings.Join(objectives, " "), "none"), "--slo"},
 		{"traffic", traffic, "--traffic"},
 		{"growth", fmt.Sprint(cmp.Or(goal.Growth, 1)), "--growth"},
 		{"max_use", fmt.Sprint(limits.MaxUse), "--set max_use=SHARE"},
