@@ -14,8 +14,9 @@ import (
 // A request of n rows holds a slot for 40 + 5n ms, so 400 rows a second keep 16/n + 2 slots busy: 18 for one row, which
 // takes 24 at 80% use, and 4 for eight, which takes 8. Requests of 100 rows would take 4, but are too slow.
 const (
-	batchEndpoint = `endpoints: [{name: e, route_optimized: true, service: {mean: 40ms, per_row: 5ms}, queue: {depth: 16}}]`
-	tryRowsLine   = "size --endpoint e --payload candidates.csv --peak-rows 400 --try-rows "
+	batchEndpoint = `endpoints: [{name: e, route_optimized: true,
+		service: {mean: 40ms, per_row: 5ms}, queue: {depth: 16}}]`
+	tryRowsLine = "size --endpoint e --payload candidates.csv --peak-rows 400 --try-rows "
 )
 
 func TestTryRowsFindsTheCheapestBatchThatIsQuickEnough(t *testing.T) {
@@ -59,7 +60,8 @@ func TestARefusedBatchSizeLosesNoOther(t *testing.T) {
 	p := sh.loadtest("size --url " + server.URL + " --payload candidates.csv --try-rows 1,64,2000 --peak-rows 50 " +
 		"--budget 3s --set payload_bytes=20000")
 	p.expect(len(p.Choices) == 3, "every size in the table")
-	p.expect(p.Choices[1].Verdict == result.Fail && strings.Contains(p.Choices[1].Reason, "413"), "the server's refusal")
+	p.expect(p.Choices[1].Verdict == result.Fail && strings.Contains(p.Choices[1].Reason, "413"),
+		"the server's refusal")
 	p.expect(p.Choices[2].Verdict == result.Fail && strings.Contains(p.Choices[2].Reason, "payload_bytes"), "the limit")
 	first := sh.loadtest("report " + p.Choices[0].Folder)
 	first.expect(!first.Partial && len(first.Steps) > 0, "the size that was served to be measured and saved")

@@ -33,20 +33,22 @@ type priced struct {
 	line report.Choice
 }
 
-// Among concludes from options that SameGoal accepts. The summary's command and folder are left to the caller.
-func Among(options []Option) *report.Summary {
+// Among concludes from options that SameGoal accepts, for a goal in requests or in rows.
+// The summary's command and folder are left to the caller.
+func Among(options []Option, byRows bool) *report.Summary {
 	all := make([]*priced, len(options))
 	// Bills of different kinds do not compare, so one that is expected asks the same of all.
 	expected := slices.ContainsFunc(options, func(o Option) bool { return o.Summary.Recommendation.Bill().Expected })
 	for i, o := range options {
-		all[i] = &priced{o, o.line(expected, RowsDiffer(options))}
+		all[i] = &priced{o, o.line(expected, byRows)}
 	}
 	s := &report.Summary{Format: result.Format, Plan: &result.Plan{
-		Arrivals: options[0].Run.Plan.Arrivals, Seed: options[0].Run.Plan.Seed, Objectives: options[0].Run.Plan.Objectives,
+		Arrivals: options[0].Run.Plan.Arrivals, Seed: options[0].Run.Plan.Seed,
+		Objectives: options[0].Run.Plan.Objectives,
 	}}
 	s.Verdict, s.Findings = decide(all)
-	if slices.ContainsFunc(options, func(o Option) bool { return o.Run.Payload.Digest != options[0].Run.Payload.Digest }) &&
-		!RowsDiffer(options) {
+	otherPayload := func(o Option) bool { return o.Run.Payload.Digest != options[0].Run.Payload.Digest }
+	if !byRows && slices.ContainsFunc(options, otherPayload) { // a digest covers the rows in a request too
 		s.Findings = append(s.Findings, result.Warning.Findingf("payloads_differ",
 			"The options were tested with different payloads, so the choice is fair only if those are equally hard."))
 	}
@@ -66,8 +68,7 @@ func decide(all []*priced) (result.Verdict, []result.Finding) {
 	contends := best.line.Verdict == result.Pass && (best.line.DBUPerMonth > 0 || len(open) == 1)
 	var findings []result.Finding
 	for _, p := range open {
-		// The slack keeps equal bills equal, whatever the order of their arithmetic.
-		if !contends || p != best && p.floor() < best.line.DollarsPerMonth*(1-1e-9) {
+		if !contends || p != best && cents(p.floor()) < cents(best.line.DollarsPerMonth) {
 			findings = append(findings, p.unsettled(best, contends))
 		}
 	}
@@ -83,7 +84,8 @@ func decide(all []*priced) (result.Verdict, []result.Finding) {
 	for _, p := range open {
 		if p.line.Verdict == result.Pass && p.line.Bill == report.BillAtPeak && p.atMinimum() < best.atMinimum() {
 			findings = append(findings, result.Warning.Findingf("cheaper_off_peak",
-				"%s costs less than %s at the usual rate, so it may over a month. --traffic would tell.", p.Name, best.Name))
+				"%s costs less than %s at the usual rate, so it may over a month. --traffic would tell.",
+				p.Name, best.Name))
 		}
 	}
 	return result.Pass, findings
@@ -94,8 +96,11 @@ func (p *priced) rank() []float64 {
 	if p.line.Verdict != result.Pass || p.line.DBUPerMonth == 0 {
 		return []float64{math.Inf(1)}
 	}
-	return []float64{math.Round(100 * p.line.DollarsPerMonth), math.Round(100 * p.atMinimum()), p.line.P99Millis + p.line.FillMillis}
+	return []float64{cents(p.line.DollarsPerMonth), cents(p.atMinimum()), p.line.P99Millis + p.line.FillMillis}
 }
+
+// cents keeps equal bills equal, whatever the order of their arithmetic.
+func cents(dollars float64) float64 { return math.Round(100 * dollars) }
 
 // atMinimum is the dollars a month off the peak, for a bill that does not already allow for that.
 func (p *priced) atMinimum() float64 {
@@ -196,8 +201,10 @@ func (o Option) line(expected, byRows bool) report.Choice {
 }
 
 func (o Option) reason() string {
-	if i := slices.IndexFunc(o.Summary.Findings, func(f result.Finding) bool { return f.Severity == result.Error }); i >= 0 {
-		return o.Summary.Findings[i].Message
+	for _, f := range o.Summary.Findings {
+		if f.Severity == result.Error {
+			return f.Message
+		}
 	}
 	return cmp.Or(cmp.Or(o.Summary.Recommendation, &sizing.Recommendation{}).Headline, "Its run gives no size.")
 }

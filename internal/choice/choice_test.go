@@ -58,7 +58,7 @@ func TestOnlyASettledPassWins(t *testing.T) {
 		"none is known to pass":         {sized("x", fail, 0, 0), sized("y", doubt, 8, 1), doubt, ""},
 	} {
 		for _, options := range [][]Option{{c.a, c.b}, {c.b, c.a}} {
-			s, winner := Among(options), ""
+			s, winner := Among(options, false), ""
 			for _, line := range s.Choices {
 				if line.Cheapest {
 					winner += line.Name
@@ -68,7 +68,8 @@ func TestOnlyASettledPassWins(t *testing.T) {
 				}
 			}
 			if s.Verdict != c.verdict || winner != c.winner || s.Verdict == doubt && len(s.Findings) == 0 {
-				t.Errorf("%s: got %s for %q with %v, want %s for %q", name, s.Verdict, winner, s.Findings, c.verdict, c.winner)
+				t.Errorf("%s: got %s for %q with %v, want %s for %q",
+					name, s.Verdict, winner, s.Findings, c.verdict, c.winner)
 			}
 		}
 	}
@@ -82,14 +83,16 @@ func TestTheExpectedBillDecidesWhereThereIsTraffic(t *testing.T) {
 		}
 	}
 	// The GPUs cost less at the peak, but cannot come down as far. 10 QPS are 26.28 million requests a month.
-	s := Among([]Option{sized("gpu", result.Pass, 4, 2.62, expects(7650)), sized("cpu", result.Pass, 16, 1, expects(5000))})
-	if c := s.Choices[1]; !c.Cheapest || c.Bill != report.BillExpected || math.Abs(c.PerMillionRequests-500/26.28) > 1e-9 {
+	s := Among([]Option{sized("gpu", result.Pass, 4, 2.62, expects(7650)),
+		sized("cpu", result.Pass, 16, 1, expects(5000))}, false)
+	if c := s.Choices[1]; !c.Cheapest || c.Bill != report.BillExpected ||
+		math.Abs(c.PerMillionRequests-500/26.28) > 1e-9 {
 		t.Errorf("got %+v", s.Choices)
 	}
 }
 
 func TestEveryFormatStatesTheBill(t *testing.T) {
-	s := Among([]Option{sized("<b>cpu", result.Pass, 16, 1), sized("gpu", result.Pass, 8, 2.62)})
+	s := Among([]Option{sized("<b>cpu", result.Pass, 16, 1), sized("gpu", result.Pass, 8, 2.62)}, false)
 	// $1,168 a month buys 262.8 million requests.
 	if got := s.Choices[0].PerMillionRequests; math.Abs(got-1168/262.8) > 1e-9 {
 		t.Errorf("a million requests cost $%v", got)
@@ -100,7 +103,8 @@ func TestEveryFormatStatesTheBill(t *testing.T) {
 			t.Fatal(err)
 		}
 		for _, want := range []string{"1,168", "1,530", "4.44", "The bill compared is that of the peak"} {
-			if !strings.Contains(out.String(), want) || format == report.HTML && strings.Contains(out.String(), "<b>cpu") {
+			if !strings.Contains(out.String(), want) ||
+				format == report.HTML && strings.Contains(out.String(), "<b>cpu") {
 				t.Errorf("%s lacks %q, or has a name as markup", format, want)
 			}
 		}
@@ -127,7 +131,8 @@ func TestGoalsMustAgree(t *testing.T) {
 	} {
 		options := []Option{sized("a", result.Pass, 4, 1), sized("b", result.Pass, 4, 1)}
 		c.change(options[1].Run)
-		if err := SameGoal(options); (err == nil) != (c.flags == "") || err != nil && !strings.HasSuffix(err.Error(), "with "+c.flags) {
+		err := SameGoal(options)
+		if (err == nil) != (c.flags == "") || err != nil && !strings.HasSuffix(err.Error(), "with "+c.flags) {
 			t.Errorf("got %v, want a message that names %q", err, c.flags)
 		}
 	}

@@ -49,7 +49,8 @@ func termsOf(run *result.Run, byRows bool) []term {
 	}
 	if t := run.Traffic; t != nil {
 		peak = "" // it follows from the traffic, over a stretch that depends on the model
-		traffic = fmt.Sprintf("%.0f requests in %v from %s", t.Requests(), t.Span(), t.Start.UTC().Format("2006-01-02 15:04"))
+		traffic = fmt.Sprintf("%.0f requests in %v from %s", t.Requests(), t.Span(),
+			t.Start.UTC().Format("2006-01-02 15:04"))
 	}
 	return []term{
 		{"peak", peak, peakFlag},
@@ -58,7 +59,8 @@ func termsOf(run *result.Run, byRows bool) []term {
 		{"traffic", traffic, "--traffic"},
 		{"growth", fmt.Sprint(cmp.Or(goal.Growth, 1)), "--growth"},
 		{"max_use", fmt.Sprint(limits.MaxUse), "--set max_use=SHARE"},
-		{"scale_threshold", fmt.Sprint(cmp.Or(limits.ScaleThreshold, platform.ScaleThreshold)), "--set scale_threshold=SHARE"},
+		{"scale_threshold", fmt.Sprint(cmp.Or(limits.ScaleThreshold, platform.ScaleThreshold)),
+			"--set scale_threshold=SHARE"},
 		{"usd_per_dbu", fmt.Sprint(limits.DollarsPerDBU), "--set usd_per_dbu=PRICE"},
 	}
 }
@@ -74,7 +76,8 @@ func SameGoal(options []Option) error {
 	var differences, flags []string
 	differ := func(a, b Option, was, is term) {
 		if was.value != is.value && was.value != "" && is.value != "" && !slices.Contains(flags, is.flag) {
-			differences = append(differences, fmt.Sprintf("%s: %s in %s, and %s in %s", is.name, was.value, a.Name, is.value, b.Name))
+			differences = append(differences,
+				fmt.Sprintf("%s: %s in %s, and %s in %s", is.name, was.value, a.Name, is.value, b.Name))
 			flags = append(flags, is.flag)
 		}
 	}

@@ -88,7 +88,8 @@ func (j *sizeJob) choose(ctx context.Context, a *app, paths []string) (*report.S
 	if err != nil {
 		return nil, err
 	}
-	if choice.RowsDiffer(options) || j.given("peak-rows") {
+	byRows := choice.RowsDiffer(options) || j.given("peak-rows")
+	if byRows {
 		const why = "to a goal in rows, which --peak-rows gives and requests of different sizes need"
 		if err := j.refuse(why, append(j.trafficFlags(), "peak-qps", "baseline-qps")...); err != nil {
 			return nil, err
@@ -106,7 +107,7 @@ func (j *sizeJob) choose(ctx context.Context, a *app, paths []string) (*report.S
 			return nil, ctx.Err()
 		}
 	}
-	s := choice.Among(options)
+	s := choice.Among(options, byRows)
 	s.Command = "choose"
 	if j.out != "" {
 		folder, err := result.Create(j.out)
@@ -146,17 +147,22 @@ func (j *sizeJob) giveOneGoal(options []choice.Option, plan result.Plan) error {
 	return choice.SameGoal(options)
 }
 
-// openOptions opens runs, and those directly inside any folder that is not itself a run.
+// openOptions opens runs, and those under any folder that is not itself a run.
 func openOptions(paths, objectives []string) (options []choice.Option, err error) {
 	var folders []string
 	for _, path := range paths {
-		folders = append(folders, runsIn(runFolderOf(path))...)
+		found := runsUnder(runFolderOf(path))
+		if len(found) == 0 {
+			found = []string{path} // opening it says what is wrong
+		}
+		folders = append(folders, found...)
 	}
 	if len(folders) == 0 {
 		return nil, errors.New("name the sizings to choose from, as in `loadtest choose runs/cpu runs/gpu`")
 	}
 	for i, folder := range folders {
-		if slices.ContainsFunc(folders[:i], func(other string) bool { return contains(folder, other) && contains(other, folder) }) {
+		same := func(other string) bool { return contains(folder, other) && contains(other, folder) }
+		if slices.ContainsFunc(folders[:i], same) {
 			return nil, fmt.Errorf("%s is given twice; name each sizing once", folder)
 		}
 		run, err := openMeasurements(folder, objectives)
@@ -171,16 +177,18 @@ func openOptions(paths, objectives []string) (options []choice.Option, err error
 	return options, nil
 }
 
-// runsIn is path itself, unless that is a folder of runs.
-func runsIn(path string) (folders []string) {
-	entries, _ := os.ReadDir(path) // opening it as a run says what is wrong
-	for _, entry := range entries {
-		if inner := filepath.Join(path, entry.Name()); entry.IsDir() && !isHistory(inner) {
-			folders = append(folders, inner)
-		}
-	}
-	if len(folders) == 0 || !isHistory(path) {
+// runsUnder is path itself, unless that is a folder with no run of its own.
+func runsUnder(path string) (folders []string) {
+	entries, err := os.ReadDir(path)
+	if err != nil || !isHistory(path) {
 		return []string{path}
+	}
+	for _, entry := range entries {
+		inner := filepath.Join(path, entry.Name())
+		// A link is followed only to a run, so that it cannot lead in a circle.
+		if _, err := result.Peek(inner); entry.IsDir() || err == nil {
+			folders = append(folders, runsUnder(inner)...)
+		}
 	}
 	return folders
 }

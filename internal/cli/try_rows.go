@@ -29,8 +29,8 @@ type batchFlags struct {
 }
 
 func (b *batchFlags) addFlags(f *pflag.FlagSet) {
-	f.StringSliceVar(&b.sizes, "try-rows", nil, "size for each of these `numbers` of rows in a request, such as 1,8,32, "+
-		"and name the cheapest")
+	f.StringSliceVar(&b.sizes, "try-rows", nil,
+		"size for each of these `numbers` of rows in a request, such as 1,8,32, and name the cheapest")
 	f.Float64Var(&b.peakRows, "peak-rows", 0, "the most `rows` a second to serve, with --try-rows")
 }
 
@@ -39,7 +39,7 @@ func (b *batchFlags) parse() (sizes []int, err error) {
 	for _, text := range b.sizes {
 		rows, err := strconv.Atoi(strings.TrimSpace(text))
 		if err != nil || (payload.Options{Rows: strconv.Itoa(rows)}).Check() != nil {
-			return nil, fmt.Errorf("--try-rows has %q, which is no number of rows for a request; write it as 1,8,32", text)
+			return nil, fmt.Errorf("--try-rows has %q, which is no number of rows; write it as 1,8,32", text)
 		}
 		if slices.Contains(sizes, rows) {
 			return nil, fmt.Errorf("--try-rows has %d twice; leave one out", rows)
@@ -66,13 +66,15 @@ func (j *sizeJob) triesRows() bool {
 
 func (j *sizeJob) checkBatchFlags() error {
 	if slices.Contains(j.payload.Files, "-") {
-		return errors.New("--try-rows reads its table once for each size, so it cannot be standard input; save it in a file")
+		return errors.New("--try-rows reads its table once for each size, so it cannot be stdin; save it in a file")
 	}
 	return cmp.Or(
 		j.refuse("to --try-rows, which sets the rows of each request itself", "rows", "replay"),
-		j.refuse("to --try-rows, whose goal is --peak-rows", "peak-qps", "baseline-qps", "traffic", "traffic-unit", "growth"),
+		j.refuse("to --try-rows, whose goal is --peak-rows",
+			"peak-qps", "baseline-qps", "traffic", "traffic-unit", "growth"),
 		j.refuse("to --try-rows, which sends load; `loadtest choose` judges its saved runs anew", "from", "latency"),
-		j.refuse("to --try-rows; use it afterwards, with the --rows that was cheapest", "verify", "keep", "baseline", "margin", "raw"),
+		j.refuse("to --try-rows; use it afterwards, with the --rows that was cheapest",
+			"verify", "keep", "baseline", "margin", "raw"),
 		j.refuse("to --try-rows, which runs on one machine", "shard", "launched"),
 	)
 }
@@ -124,8 +126,9 @@ func (j *sizeJob) tryRows(ctx context.Context, a *app, plan result.Plan) (err er
 			return err
 		}
 	}
-	s := choice.Among(t.measureAll(ctx))
-	s.Command, s.Start, s.Target, s.Partial = string(result.CommandSize), t.blank.Start, &t.blank.Target, ctx.Err() != nil
+	s := choice.Among(t.measureAll(ctx), true)
+	s.Command, s.Partial = string(result.CommandSize), ctx.Err() != nil
+	s.Start, s.Target = t.blank.Start, &t.blank.Target
 	saveChoice(t.whole, s)
 	return a.show(j.json, s, nil)
 }
@@ -157,9 +160,14 @@ func (t *batchTrial) releaseFolders() {
 
 func (t *batchTrial) goalFor(rows int, budget time.Duration) result.Goal {
 	goal := t.blank.Plan.Goal
-	goal.PeakQPS, goal.Budget = t.batches.peakRows/float64(rows), budget
-	goal.MaxRate = cmp.Or(goal.MaxRate, 2*goal.PeakQPS)
+	goal.PeakQPS, goal.Budget, goal.MaxRate = t.batches.peakRows/float64(rows), budget, t.maxRate()
 	return goal
+}
+
+// maxRate is one limit for all. Held to twice its own low rate, a large batch would seldom fill the target, and
+// its size would be too loose a bound to choose by.
+func (t *batchTrial) maxRate() float64 {
+	return cmp.Or(t.blank.Plan.Goal.MaxRate, 2*t.batches.peakRows/float64(t.sizes[0]))
 }
 
 func (t *batchTrial) budget() time.Duration {
@@ -177,17 +185,11 @@ func (t *batchTrial) clear(ctx context.Context) error {
 	}
 	t.blank = *run
 	t.blank.Findings, t.blank.Payload, t.blank.Probe = slices.Clone(t.sizeJob.remarks), result.Payload{}, result.Probe{}
-	// Time that one size leaves goes to a larger one, at a lower rate, so equal shares bound the requests.
-	var requests float64
-	names := make([]string, len(t.sizes))
-	for i, rows := range t.sizes {
-		names[i] = strconv.Itoa(rows)
-		requests += t.goalFor(rows, 0).MaxRate * t.budget().Seconds() / float64(len(t.sizes))
-	}
-	most := t.goalFor(t.sizes[0], 0).MaxRate
-	text := fmt.Sprintf("size for %s rows a second, in requests of %s rows: at most %v of load in all, up to %s QPS and "+
-		"%.0f requests. It briefly overloads the target with each", rate(t.batches.peakRows), strings.Join(names, ", "),
-		t.budget(), rate(most), requests)
+	most := t.maxRate()
+	requests := most * t.budget().Seconds()
+	text := fmt.Sprintf("size for %s rows a second, in requests of %s rows: at most %v of load in all, "+
+		"up to %s QPS and %.0f requests. It briefly overloads the target with each",
+		rate(t.batches.peakRows), strings.Join(t.batches.sizes, ", "), t.budget(), rate(most), requests)
 	if err := t.clearWithUser(ctx, text, most, requests); err != nil {
 		return err
 	}

@@ -68,7 +68,8 @@ func (m *measured) sizeStep() float64 {
 // purchaseDelta compares a size or a bill, which depend on the hardware.
 func (m metric) purchaseDelta(run *profile, baselines []*profile, margin float64) (d report.Delta, ok bool) {
 	if m.name == expectedCost {
-		baselines = slices.DeleteFunc(slices.Clone(baselines), func(p *profile) bool { return p.traffic != run.traffic })
+		baselines = slices.DeleteFunc(slices.Clone(baselines),
+			func(p *profile) bool { return p.traffic != run.traffic })
 	}
 	baselines, alike := onLikeHardware(run, baselines)
 	now, ok := run.readings[m.name]

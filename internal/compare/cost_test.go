@@ -21,7 +21,8 @@ func TestTheBillJudgesAMoveToOtherHardware(t *testing.T) {
 		}
 		return e
 	}
-	const other, same, better, worse = report.DeltaOtherHardware, report.DeltaSame, report.DeltaBetter, report.DeltaRegressed
+	const other, same = report.DeltaOtherHardware, report.DeltaSame
+	const better, worse = report.DeltaBetter, report.DeltaRegressed
 	for name, c := range map[string]struct {
 		before, now Entry
 		verdict     result.Verdict

@@ -106,7 +106,7 @@ func (s *source) choicesSection() section {
 	}
 	first := s.Choices[0]
 	has := func(is func(Choice) bool) bool { return slices.ContainsFunc(s.Choices, is) }
-	byRows := has(func(c Choice) bool { return c.FillMillis > 0 })
+	byRows := has(func(c Choice) bool { return c.FillMillis > 0 }) // only a goal in rows has batches to fill
 	counts, peak := "requests", amount(first.PeakQPS)+" QPS"
 	if byRows {
 		counts, peak = "rows", amount(first.PeakQPS*first.Rows)+" rows a second"
@@ -123,8 +123,10 @@ func (s *source) choicesSection() section {
 		if byRows {
 			each = c.PerMillionRows
 		}
-		r := t.add(c.Name, when(byRows, amount(c.PeakQPS)), z.String()+when(z.unit != "concurrency" && z.high > 0, " "+z.unit),
-			when(c.P99Millis > 0, number(c.P99Millis)), when(byRows, amount(c.FillMillis)), c.monthly(), cents(each), c.outcome())
+		r := t.add(c.Name, when(byRows, amount(c.PeakQPS)),
+			z.String()+when(z.unit != "concurrency" && z.high > 0, " "+z.unit),
+			when(c.P99Millis > 0, number(c.P99Millis)), when(byRows, amount(c.FillMillis)),
+			c.monthly(), cents(each), c.outcome())
 		r.Chosen, r.Tone, r.Note = c.Cheapest, c.Verdict, c.Reason
 		if has(func(other Choice) bool { return other.Target != c.Target || other.Serves != c.Serves }) {
 			r.Note = strings.TrimSpace(list(c.Target, c.Serves) + ". " + c.Reason)

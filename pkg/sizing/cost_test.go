@@ -12,7 +12,8 @@ func TestStatedPricesGiveACost(t *testing.T) {
 	bands := []result.Entity{{Name: "a", MinThroughput: 950, MaxThroughput: 1900, MinDBU: 24, MaxDBU: 48}}
 	sizes := []EntitySize{{Name: "a", MinThroughput: 1900, MaxThroughput: 4750}}
 	c := throughputCost(platform.LimitsWith(nil), bands, sizes)
-	if math.Abs(c.Now.MaxPerHour-48)+math.Abs(c.Recommended.MinPerHour-48)+math.Abs(c.Recommended.MaxPerHour-120) > 1e-9 {
+	now, next := c.Now, c.Recommended
+	if math.Abs(now.MaxPerHour-48)+math.Abs(next.MinPerHour-48)+math.Abs(next.MaxPerHour-120) > 1e-9 {
 		t.Errorf("five bands of 24 DBU: %+v to %+v", c.Now, c.Recommended)
 	}
 
