@@ -1,7 +1,9 @@
 package main
 
 import (
+	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -37,6 +39,39 @@ func TestSizeLeavesOutTimeThatHoldsNoSlot(t *testing.T) {
 	p.expect(p.Recommendation.MaxConcurrency >= 252 && p.Recommendation.MinConcurrency == r.MaxConcurrency && server.Counts("e").Received == sent, "another goal, with no load")
 	p = sh.loadtest("size --from sized --slo p95<150ms").exits(1)
 	p.expect(p.Recommendation.MaxConcurrency == 0, "no size for a model that is too slow")
+}
+
+// One worker behind an endless queue, as mlflow models serve is.
+func TestSizeOfAURLKeepsToItsBudgetAndDoesNotFloodIt(t *testing.T) {
+	sh := newShell(t)
+	worker := make(chan struct{}, 1)
+	var waiting, most atomic.Int64
+	m := sh.mock(func(_ int64, w http.ResponseWriter, _ *http.Request) {
+		most.Store(max(most.Load(), waiting.Add(1)))
+		worker <- struct{}{}
+		answerAfter(20*ms, w)
+		waiting.Add(-1)
+		<-worker
+	})
+	line := "size --url " + m.URL + " --payload input.json --peak-qps 500 --budget 15s --current-concurrency 1"
+	p := sh.valid(line).exits(0)
+	var took float64
+	for _, step := range p.Steps {
+		took += step.Seconds
+	}
+	// 10 erlangs take 16 workers at 80% use.
+	p.expect(p.Recommendation.MaxConcurrency >= 16 && p.Recommendation.MaxConcurrency <= 28 && !p.has("slots_unknown"), "about 16")
+	p.expect(most.Load() <= 40 && took < 15, "a short queue, within the budget")
+
+	sh.emulate("")
+	sh.loadtest("size --endpoint ranker --payload requests.jsonl --peak-qps 10 --current-concurrency 4").exits(2).says("--current-concurrency")
+}
+
+func TestEndpointThatIsUpdatedMidwayIsNotSized(t *testing.T) {
+	sh := newShell(t)
+	sh.emulate("endpoints: [{name: e, route_optimized: true, concurrency: 4, updating: 1m}]")
+	p := sh.loadtest("size --endpoint e --payload requests.jsonl --peak-qps 20 --budget 2s --wait 0s --yes").exits(3).finds("target_changed")
+	p.expect(p.Recommendation.MaxConcurrency == 0, "no size")
 }
 
 func TestCheckReviewsWithoutLoad(t *testing.T) {

@@ -61,14 +61,14 @@ type yardstick struct {
 // A simulation takes five times the measured requests, so that its noise is the smaller, up to a number that keeps a fit quick.
 const (
 	simulatedTimes                  = 5
-	roughSimulation, fineSimulation = 3000, 30_000
-	fineInAll                       = 4 * fineSimulation
+	roughSimulation, fineSimulation = 3000, 50_000
+	fineInAll                       = 160_000
 )
 
 // newYardstick needs the share of the target's capacity that the step used.
 func newYardstick(o *Observation, times *Times, utilization float64, mostSimulated int) yardstick {
 	// A round must outlast the time that the target takes to fill, and a backlog that grows is as long as its step.
-	y := yardstick{Observation: o, clustering: leastClustering, requests: max(mostSimulated, min(int(20*o.Served*o.Latency.Mean().Seconds()), 4*fineSimulation))}
+	y := yardstick{Observation: o, clustering: leastClustering, requests: max(mostSimulated, min(int(20*o.Served*o.Latency.Mean().Seconds()), fineInAll))}
 	y.rounds = int(math.Ceil(min(max(simulatedTimes*o.Requests, roughSimulation), float64(y.requests)) / o.perRound()))
 	y.inflation = 1 + o.Requests/(float64(y.rounds)*min(o.perRound(), float64(y.requests)))
 	served := max(o.succeeded(), 1)

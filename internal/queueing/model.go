@@ -96,9 +96,9 @@ func (m Model) resized(scale float64) (whole Model, part float64) {
 	return m, part
 }
 
-// Slower is the model for requests that take longer, with all the extra time spent in a server.
+// Slower is the model for requests that take longer, with all the extra time spent in a server. It allows a standard error for that.
 func (m Model) Slower(times *Times) Model {
-	hold := max(m.Hold, times.LongestHold(max(m.Times.mean-m.Hold, 0)))
+	hold := m.Hold + max(times.mean-m.Times.mean, 0) + math.Hypot(times.meanError(), m.Times.meanError())
 	m.Limiter.Rate *= m.Hold / hold
 	// Slowing that was within the clock's jitter is not magnified.
 	m.Slowing = max(0, m.Slowing-2*clockTolerance/m.Hold)

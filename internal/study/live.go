@@ -196,7 +196,7 @@ func (l *Live) attackLoad(set *payload.Set, loads []result.Load) attack.Load {
 	case plan.Arrivals == result.Replay:
 		due, _ := slices.BinarySearch(set.Times, load.Duration)
 		load.Schedule = attack.At(set.Times[:due])
-	case plan.Arrivals == result.Even:
+	case plan.Arrivals == result.Even || loads[0].Even:
 		load.Schedule = attack.Even(stages...)
 	default:
 		load.Schedule = attack.Poisson(plan.Seed+uint64(len(l.Run.Steps))<<32, stages...)

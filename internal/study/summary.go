@@ -172,7 +172,7 @@ func showBestStep(s *report.Summary, run *result.Run) {
 	for i, step := range run.Steps {
 		rank, rate := 0.0, -step.PerSecond(step.Counts.Scheduled)
 		switch {
-		case s.Steps[i].Verdict == "" || step.Purpose == result.Vectors:
+		case s.Steps[i].Verdict == "" || step.Purpose == result.Vectors || step.Even:
 			continue
 		case step.Purpose == result.Verify:
 			rank = float64(4 + i)

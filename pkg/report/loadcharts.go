@@ -13,8 +13,8 @@ func (s *source) loadCharts() []chart {
 	refused := chart{Title: "Throttled (429)", X: "qps", Unit: "%", Limits: s.limits(result.MetricErrors, result.MetricThrottled)}
 	rates := map[float64]bool{}
 	for _, step := range s.run.Steps {
-		// A closed loop offers no rate, and a verified size is not the size that the curve describes.
-		if step.Concurrency > 0 || step.Purpose == result.Warmup || step.Purpose == result.Verify || step.Purpose == result.Vectors {
+		// A closed loop offers no rate, and neither a verified size nor even arrivals are what the curve describes.
+		if step.Concurrency > 0 || step.Even || step.Purpose == result.Warmup || step.Purpose == result.Verify || step.Purpose == result.Vectors {
 			continue
 		}
 		rates[step.Rate], rates[step.EndRate] = true, true

@@ -31,6 +31,8 @@ type Load struct {
 	Rate        float64 `json:"rate,omitempty"`
 	EndRate     float64 `json:"end_rate,omitempty"`
 	Concurrency int     `json:"concurrency,omitempty"`
+	// Even spaces a sizing's step evenly, whatever the plan's arrivals.
+	Even bool `json:"even,omitempty"`
 	// MaxRate, if set, holds a closed loop to that many requests a second.
 	MaxRate  float64       `json:"max_rate,omitempty"`
 	Duration time.Duration `json:"duration_ns"`

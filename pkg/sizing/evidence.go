@@ -174,7 +174,7 @@ func (e *evidence) allowedRefusals() float64 { return e.allowedErrors(result.Met
 // heldPeak reports whether the size under test met the objectives at the peak or above, in a step that shows it.
 func (e *evidence) heldPeak() bool {
 	return e.goal.Burstiness <= 1 && e.run.Plan.Arrivals != result.Even && slices.ContainsFunc(e.loaded, func(s step) bool {
-		return s.Rate >= e.goal.PeakQPS && s.verdict == result.Pass && s.Supports(e.objectives)
+		return s.Rate >= e.goal.PeakQPS && !s.Even && s.verdict == result.Pass && s.Supports(e.objectives)
 	})
 }
 

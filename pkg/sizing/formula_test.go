@@ -25,6 +25,14 @@ func TestFormula(t *testing.T) {
 	}
 }
 
+// By Erlang B, 80 slots with no queue refuse 8.41% of 80 erlangs.
+func TestFormulaSaysWhatItLeavesOut(t *testing.T) {
+	f := FromLatency(40*time.Millisecond, result.Goal{PeakQPS: 2000}).Findings[0]
+	if f.Code != "formula_only" || !strings.Contains(f.Message, "8.41% refused at 80") {
+		t.Errorf("got %v", f)
+	}
+}
+
 func TestFormulaAgreesWithWholeNumbers(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		qps, ms := rapid.IntRange(1, 300_000).Draw(t, "qps"), rapid.IntRange(1, 10_000).Draw(t, "ms")

@@ -114,7 +114,7 @@ func (e *evidence) metLimit(refusals func(*result.Step) int64) (step, bool) {
 	for i, s := range all {
 		passed := min(s.PerSecond(s.Counts.Sent-refusals(s.Step)), s.rate())
 		overruled := slices.ContainsFunc(all[i+1:], func(later step) bool {
-			return later.rate() >= min(s.rate(), e.goal.PeakQPS) && later.Counts.Sent >= s.Counts.Sent/2 && !met(later)
+			return !later.Even && later.rate() >= min(s.rate(), e.goal.PeakQPS) && later.Counts.Sent >= s.Counts.Sent/2 && !met(later)
 		})
 		if met(s) && passed <= e.goal.PeakQPS && !overruled {
 			return s, true
@@ -145,7 +145,7 @@ func (e *evidence) limitUnshown() bool {
 		return false
 	}
 	// A higher rate meets the limit more often, so the steps nearest above the peak say most.
-	above := all.where(func(s step) bool { return s.Rate >= e.goal.PeakQPS })
+	above := all.where(func(s step) bool { return s.Rate >= e.goal.PeakQPS && !s.Even })
 	slices.SortStableFunc(above, func(a, b step) int { return cmp.Compare(a.Rate, b.Rate) })
 	for i := range above {
 		if sum := above[:i+1].sum(); shareAtMost(e.outerRefusals(sum), sum.Counts.Sent, sure) < e.allowedRefusals() {

@@ -113,6 +113,11 @@ func (d *Decision) narrow(u *unit, length time.Duration, maxRate float64) (resul
 			pairs = append(pairs, [2]queueing.Model{u.fit.Plausible[i], u.deciding})
 		}
 	}
+	// Taking turns looks much like a poor balancer on a small target, and needs far less on a large one.
+	if i := slices.IndexFunc(u.fit.Rivals, func(m queueing.Model) bool { return m.RoundRobin }); i >= 0 && !likeliest.RoundRobin &&
+		likeliest.Choice < 1 && u.smaller() > 0 && u.meets(u.fit.Rivals[i], u.smaller(), peak) {
+		pairs = append(pairs, [2]queueing.Model{u.fit.Rivals[i], u.deciding})
+	}
 	rivals := u.fit.Rivals
 	if u.unbounded {
 		rivals = slices.Concat(u.fit.Plausible, rivals)
@@ -127,7 +132,7 @@ func (d *Decision) narrow(u *unit, length time.Duration, maxRate float64) (resul
 	loads := map[queueing.Load]result.Load{}
 	var tried []queueing.Load
 	offer := func(load result.Load) {
-		key := queueing.Load{Rate: cmp.Or(load.Rate*u.share, load.MaxRate), Clients: load.Concurrency}
+		key := queueing.Load{Rate: cmp.Or(load.Rate*u.share, load.MaxRate), Clients: load.Concurrency, Even: load.Even}
 		// Beyond this many, it is the simulations and the tolerances that limit what a load can tell.
 		const plenty = 25_000
 		if u.fitted.where(func(s step) bool { return sameLoad(s.Load, load) }).sum().Counts.Sent < plenty {
@@ -146,6 +151,14 @@ func (d *Decision) narrow(u *unit, length time.Duration, maxRate float64) (resul
 	}
 	for _, use := range []float64{0.125, 0.25, 0.375, 0.5, 0.75, 0.875} {
 		offer(result.Steady(result.Search, min(use*saturation/u.share, maxRate), length))
+	}
+	// Groups that take turns pass even arrivals on as they are, and any other balancer shuffles them.
+	if slices.ContainsFunc(pairs, func(pair [2]queueing.Model) bool { return pair[0].RoundRobin != pair[1].RoundRobin }) && u.name == "" {
+		for _, use := range []float64{0.5, 0.75} {
+			even := result.Steady(result.Search, min(use*saturation, maxRate), length)
+			even.Even = true
+			offer(even)
+		}
 	}
 	// A few clients can never be refused by a queue with room for them all, which tells how large the groups are.
 	for _, clients := range []int{2, 4, likeliest.Servers / 2, likeliest.Servers} {

@@ -60,8 +60,11 @@ func (e *evidence) fit(p part, known queueing.Known) (queueing.Fit, steps) {
 		fit.Misfits[i] = slices.IndexFunc(loaded, func(s step) bool { return s.Step == loads[load][0].Step })
 	}
 	if firstTime != nil {
+		// Slowing that the quick repeats merely allow would be magnified with their times.
+		shown := fit.Likeliest().Slowing
 		for _, models := range [][]queueing.Model{fit.Plausible, fit.Rivals} {
 			for i := range models {
+				models[i].Slowing = min(models[i].Slowing, shown)
 				models[i] = models[i].Slower(firstTime)
 			}
 		}
@@ -71,7 +74,7 @@ func (e *evidence) fit(p part, known queueing.Known) (queueing.Fit, steps) {
 
 // sameLoad reports whether two steps offered the same, however long each was.
 func sameLoad(a, b result.Load) bool {
-	return a.Rate == b.Rate && a.Concurrency == b.Concurrency && a.MaxRate == b.MaxRate
+	return a.Rate == b.Rate && a.Concurrency == b.Concurrency && a.MaxRate == b.MaxRate && a.Even == b.Even
 }
 
 // fitLoads takes the steps of one load together, and gives them so grouped.
@@ -116,7 +119,7 @@ func (e *evidence) observe(s step, p part, alone *result.Step) queueing.Observat
 		o.Saturated = o.Saturated && slo.Read(mine).Saturated(p.of(alone).Service.Mean())
 	}
 	o.Requests, o.Refused, o.Total = served+refused, refused, s.Elapsed.Seconds()
-	o.Load = queueing.Load{Rate: o.Requests / o.Total, Even: e.run.Plan.Arrivals == result.Even}
+	o.Load = queueing.Load{Rate: o.Requests / o.Total, Even: s.Even || e.run.Plan.Arrivals == result.Even}
 	switch {
 	case s.Concurrency > 0 && p.name == "":
 		o.Clients, o.Rate = s.Concurrency, cmp.Or(s.MaxRate, e.goal.MaxRate)

@@ -100,7 +100,7 @@ func (d *Decision) curve() (curve []Expectation) {
 // A short step can pass by luck, so where there are models the bracket is theirs.
 func (d *Decision) capacity() *Capacity {
 	var c Capacity
-	open := d.loaded.where(func(s step) bool { return s.Concurrency == 0 })
+	open := d.loaded.where(func(s step) bool { return s.Concurrency == 0 && !s.Even })
 	for _, s := range open {
 		if s.verdict == result.Pass && s.Supports(d.objectives) {
 			c.PassQPS = max(c.PassQPS, s.rate())

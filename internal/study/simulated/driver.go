@@ -97,7 +97,7 @@ type play struct {
 func (p *play) openLoop() {
 	plan := p.driver.Run.Plan
 	schedule := attack.Poisson(plan.Seed+uint64(len(p.driver.Run.Steps)), p.Stage())
-	if plan.Arrivals == result.Even {
+	if plan.Arrivals == result.Even || p.Even {
 		schedule = attack.Even(p.Stage())
 	}
 	for _, due := range schedule {
