@@ -226,16 +226,17 @@ func (f *fitter) holdThatServes(m Model) float64 {
 func (f *fitter) surprise(c candidate, m Model) (sum float64) {
 	// The first departure from it is out of reach until the steps speak for it. A target that has one may well have more.
 	next := plausible + 4
+	unseenStalls := c.stalls != noStalls && (c.stallLength != f.silences.length || f.silences.count < 2)
 	for _, departs := range []bool{
 		c.group != 0 && (f.Pooled || c.group != replica), c.balancer != twoChoices,
-		c.counted && f.Servers > 0, c.stalls != noStalls, c.limited && !f.Pooled,
+		c.counted && f.Servers > 0, unseenStalls, c.limited && !f.Pooled,
 	} {
 		if departs {
 			sum, next = sum+next, 2
 		}
 	}
-	// These two each bring parameters of their own, with which they could mimic a simpler model.
-	for _, flexible := range []bool{c.stalls != noStalls, c.limited && !f.Pooled} {
+	// These each bring parameters of their own, with which they could mimic a simpler model.
+	for _, flexible := range []bool{c.stalls != noStalls, c.limited && !f.Pooled, c.balancer == imperfect && c.group != replica && m.Choice > 0} {
 		if flexible {
 			sum += 3
 		}

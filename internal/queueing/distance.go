@@ -17,6 +17,8 @@ type Observation struct {
 	Saturated                     bool
 	Served                        float64
 	Latency, FirstToken, PerToken result.Histogram
+	// Silences are the long gaps between successes.
+	Silences result.Histogram
 }
 
 func (o *Observation) succeeded() float64 { return o.Requests - o.Refused }

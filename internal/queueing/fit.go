@@ -49,6 +49,7 @@ type fitter struct {
 	// anchor is the saturated step with the most replies, or else the heaviest if it had refusals, or nil.
 	saturated   bool
 	anchor      *Observation
+	silences    silences
 	mostServed  float64
 	longestHold float64
 
@@ -121,7 +122,8 @@ func NewFit(known Known, observations []Observation) Fit {
 func newFitter(known Known, observations []Observation, mostSimulated int) *fitter {
 	f := &fitter{
 		Known: known, longestHold: known.Times.LongestHold(known.Outside), best: math.Inf(1),
-		holds: map[Model]float64{}, distances: map[Model]float64{}, optima: map[form]fitted{},
+		silences: silencesOf(observations, known.Times),
+		holds:    map[Model]float64{}, distances: map[Model]float64{}, optima: map[form]fitted{},
 	}
 	for _, o := range observations {
 		f.mostServed = max(f.mostServed, o.Served)
@@ -173,6 +175,9 @@ func (f *fitter) try(c candidate, hopeless float64) fitted {
 		return fitted{c, m, math.Inf(1)}
 	}
 	surprise := f.surprise(c, m)
+	if m.Limiter.Rate == 0 { // one that counts by the second is silent for the rest of each
+		surprise += f.silences.distance(m)
+	}
 	distance, known := f.distances[m]
 	if !known {
 		for i := range f.yardsticks {
@@ -232,7 +237,7 @@ func (f *fitter) starts() []candidate {
 // search descends from every start, and then tries a limiter and stalls on the best of them.
 func (f *fitter) search() []fitted {
 	ranked := f.descendAll(slices.Concat(f.starts(), f.withSlowing()))
-	return f.descendAll(slices.Concat(f.withLimiter(), f.withStalls(ranked[:min(len(ranked), 3)])))
+	return f.descendAll(slices.Concat(f.withLimiter(), f.withPauses(ranked), f.withStalls(ranked[:min(len(ranked), 3)])))
 }
 
 // descendAll takes the most promising starts first. It gives the best candidate so far of each form, best first.
@@ -301,6 +306,25 @@ func (f *fitter) withLimiter() (all []candidate) {
 			if c.counted {
 				c.notches[holdAxis], c.notches[serversAxis] = 0, twiceTheServers
 			}
+			all = append(all, c)
+		}
+	}
+	return all
+}
+
+// withPauses gives starts in which the whole target stalls as its silences suggest. Such stalls
+// add refusals, so a kinder form than the best without them may be the true one.
+func (f *fitter) withPauses(optima []fitted) (all []candidate) {
+	s := f.silences
+	if s.count == 0 || s.watched == 0 {
+		return nil
+	}
+	const forms = 5
+	notches := int(math.Round(math.Log(s.count*s.length/s.watched/leastStall) / math.Log(stallNotch)))
+	for i, at := range optima {
+		if i < forms || at.group == 0 {
+			c := at.moved(stallAxis, max(notches, 0))
+			c.stalls, c.stallLength = stallsTogether, s.length
 			all = append(all, c)
 		}
 	}

@@ -66,3 +66,19 @@ func TestStatedCapacityHoldsForLong(t *testing.T) {
 	holds("index", index, sizePool(t, index, plainIndex.at(300)).Recommendation.Capacity, func() simulated.Endpoint { return plainIndex.at(300) })
 	holds("model", model, sizePool(t, model, plainModel.at(chunk)).Recommendation.Capacity, func() simulated.Endpoint { return plainModel.at(chunk) })
 }
+
+// A pause that is shorter than the slowest requests leaves no mark on a small size, and overflows the queue of a large one.
+func TestPausesOfTheWholeTargetAreSizedFor(t *testing.T) {
+	t.Parallel()
+	paused := func(slots int) simulated.Endpoint {
+		return &simulated.Replicas{
+			Slots: slots, Group: slots, Depth: 8, Balancer: simulated.TwoChoices(1, 1), Hold: simulated.Lognormal(1, 20*ms, 0.6),
+			Stalls: simulated.Stalls{Every: 2 * time.Second, Length: 40 * ms},
+		}
+	}
+	run := newRun(16, 3000, 200*ms)
+	size := expect(t, sizeUp(t, run, paused(16)), result.Pass, sizing.LimitConcurrency).MaxConcurrency
+	if !trulyHolds(t, run.Plan, paused(size)) {
+		t.Errorf("%d is too small", size)
+	}
+}

@@ -229,6 +229,8 @@ func (l *Live) connectionsFor(loads []result.Load) int {
 
 func (l *Live) labels(set *payload.Set) result.Labels {
 	labels := result.Labels{BySize: set.Info.MaxBytes > set.Info.MinBytes*3/2}
+	// A shard hears only its own replies.
+	labels.Silences = l.Run.Command == result.CommandSize && l.Shard == nil
 	if l.Quote != nil {
 		labels.Quote = func(words []byte, body int) string { return l.Quote(words, set.Bodies[body]) }
 	}

@@ -20,6 +20,8 @@ type Labels struct {
 	File func(body int) string
 	// BySize groups requests by the size of their bodies.
 	BySize bool
+	// Silences gives each step its Silences.
+	Silences bool
 	// Quote gives what may be saved of a server's words about a body. Senders never wait for it.
 	Quote func(words []byte, body int) string
 	// Scrub removes secrets from a server's words, and from the name that it gives itself.
@@ -35,6 +37,8 @@ type Recorder struct {
 
 	mu    sync.Mutex
 	steps []*Step
+	// heard is, for each step, when in each of its seconds a success came back.
+	heard map[int][]ticks
 	// quoted has a checksum of each message that has been tried as an example.
 	quoted map[causeOfStep][]uint32
 }
@@ -57,12 +61,13 @@ type freshStep struct {
 type freshSecond struct {
 	Second
 	index   int
+	heard   ticks
 	latency *hdr.PackedHistogram
 }
 
 // NewRecorder records an attack that starts at start and offers one or more loads back to back.
 func NewRecorder(start time.Time, labels Labels, loads ...Load) *Recorder {
-	r := &Recorder{labels: labels, quoted: map[causeOfStep][]uint32{}}
+	r := &Recorder{labels: labels, heard: map[int][]ticks{}, quoted: map[causeOfStep][]uint32{}}
 	var offset time.Duration
 	for _, load := range loads {
 		r.starts = append(r.starts, offset)
@@ -120,6 +125,8 @@ func (r *Recorder) Steps(elapsed time.Duration) []*Step {
 		step.Elapsed = min(max(elapsed-r.starts[i], 0), step.Duration)
 		step.second(int((step.Elapsed - 1) / time.Second))
 		steps = append(steps, step.Clone())
+		// Workers that began together take a few requests to drift apart.
+		steps[i].Silences = silencesIn(r.heard[i], 3*step.Service.Mean(), step.Elapsed)
 	}
 	return steps
 }
@@ -138,6 +145,10 @@ func (r *Recorder) collect(l *lane) {
 		for index, second := range f.seconds {
 			second.Latency = pack(second.latency)
 			r.steps[i].second(index).Add(second.Second)
+			if r.labels.Silences {
+				r.heard[i] = append(r.heard[i], make([]ticks, max(0, index+1-len(r.heard[i])))...)
+				r.heard[i][index].add(second.heard)
+			}
 		}
 	}
 }
@@ -205,6 +216,7 @@ func (f *freshStep) recordSeconds(s *attack.Sample, start time.Duration) {
 	done.Finished++
 	if s.Kind == attack.OK {
 		done.Served++
+		done.heard.mark(s.Done - start)
 		if due.latency == nil {
 			due.latency = newBuckets(2)
 		}

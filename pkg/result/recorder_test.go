@@ -162,3 +162,18 @@ func BenchmarkRecord(b *testing.B) {
 		}
 	}
 }
+
+func TestSilencesAreGapsBetweenSuccessesOnAnyLane(t *testing.T) {
+	recorder := NewRecorder(noon, Labels{Silences: true}, Steady(Measure, 1000, 3*time.Second))
+	for i := range 3000 {
+		s := success(time.Duration(i)*ms, 5*ms)
+		if i >= 950 && i < 1050 { // across a second's end
+			s.Outcome = outcomes[0].Outcome
+		}
+		recorder.Record(i%3, &s)
+	}
+	silences := recorder.Steps(3 * time.Second)[0].Silences
+	if silences.Count() != 1 || (silences.Max()-101*ms).Abs() > 2*ms {
+		t.Errorf("got %d silences of up to %v, want one of 101 ms", silences.Count(), silences.Max())
+	}
+}

@@ -116,6 +116,8 @@ type Step struct {
 	ClientWait Histogram `json:"client_wait,omitzero"`
 	// Stalled is the part of the step that a stall of the client may have slowed or made fail.
 	Stalled Stalled `json:"stalled,omitzero"`
+	// Silences are the stretches of 10 ms or more in which no success came back. Only a sizing by one process has them.
+	Silences Histogram `json:"silences,omitzero"`
 	// FirstToken runs from due to the first text of a stream, and PerToken is
 	// each stream's mean time for an output token after that.
 	FirstToken Histogram `json:"first_token,omitzero"`
@@ -233,6 +235,7 @@ func (s *Step) addTotals(other *Step) {
 	s.SendLag.Add(other.SendLag)
 	s.ClientWait.Add(other.ClientWait)
 	s.Stalled.add(&other.Stalled)
+	s.Silences.Add(other.Silences)
 	s.FirstToken.Add(other.FirstToken)
 	s.PerToken.Add(other.PerToken)
 	s.Tokens.Input += other.Tokens.Input

@@ -59,7 +59,7 @@ func (d *Decision) entityUnits(sizeOf func(result.Entity) (tested, step int), kn
 		}
 		units = append(units, u)
 		if len(entities) == 1 || named {
-			u.fit, u.fitted = d.fit(u.part, known)
+			u.fitting = d.fit(u.part, known)
 		}
 	}
 	if len(entities) > 1 && !named {
@@ -75,10 +75,10 @@ func (d *Decision) fitAsOne(units []*unit, known queueing.Known) {
 		tested += u.tested
 	}
 	known.Servers = 0
-	fit, fitted := d.fit(part{share: 1}, known)
-	fit.Misfits = nil
+	whole := d.fit(part{share: 1}, known)
+	whole.fit.Misfits = nil
 	for _, u := range units {
-		u.fit, u.fitted = fit, fitted
+		u.fitting = whole
 		u.scale = func(_ queueing.Model, size int) float64 { return float64(size) / float64(max(tested, 1)) }
 	}
 	d.doubt(cannotTell(unnamedEntities, LimitUnknown))

@@ -14,7 +14,7 @@ const (
 	// beyondDoubt is the confidence at which a target is blamed.
 	beyondDoubt = 0.99
 	// leaning is that of an estimate that goes into a size, which has other margins too.
-	leaning = 0.65
+	leaning = 0.55
 )
 
 // shareAtMost is the Clopper-Pearson upper bound on a share of which k in n were seen.

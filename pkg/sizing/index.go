@@ -28,7 +28,7 @@ func (d *Decision) sizeIndex() *problem {
 		return p
 	}
 	u := &unit{part: part{share: 1}, tested: cmp.Or(d.trialSize, index.TargetQPS), step: targetStep(d.goal.PeakQPS)}
-	if u.fit, u.fitted = d.fit(u.part, queueing.Known{Pooled: true, Outside: d.outsideIndex()}); len(u.fitted) == 0 {
+	if u.fitting = d.fit(u.part, queueing.Known{Pooled: true, Outside: d.outsideIndex()}); len(u.fitted) == 0 {
 		return d.tooLittle()
 	}
 	d.units, d.embedder = []*unit{u}, d.examineEmbedder()

@@ -63,7 +63,7 @@ func (d *Decision) Next(length time.Duration, maxRate float64) (load result.Load
 	}
 	for _, t := range d.tailsOf {
 		// Slow requests, seen or not, that take much of an objective's room leave little for waits, so their share matters.
-		if t.Percentile > 0 && !d.hidesTail() && t.unseen+t.seen/2 > slo.Allowed(t.Objective)/4 && d.tailMatters() {
+		if t.Percentile > 0 && !d.hidesTail() && t.unseen+t.seen/2 > slo.Allowed(t.Objective)/6 && d.tailMatters() {
 			return d.moreSamples(t, alone, steady)
 		}
 	}
@@ -122,8 +122,15 @@ func (d *Decision) narrow(u *unit, length time.Duration, maxRate float64) (resul
 	if u.unbounded {
 		rivals = slices.Concat(u.fit.Plausible, rivals)
 	}
-	if rival, ok := u.firstToMiss(rivals, roundUpTo(float64(u.most)*closeEnough, u.step), peak); ok {
-		pairs = append(pairs, [2]queueing.Model{likeliest, rival})
+	// Rivals of one kind are told from the likeliest by the same load, so the first of each stands for them.
+	larger := roundUpTo(float64(u.most)*closeEnough, u.step)
+	for _, rival := range rivals {
+		alike := func(pair [2]queueing.Model) bool {
+			return pair[0] == likeliest && pair[1].Group == rival.Group && pair[1].RoundRobin == rival.RoundRobin && pair[1].Stalls.Length == rival.Stalls.Length
+		}
+		if !slices.ContainsFunc(pairs, alike) && !u.meets(rival, larger, peak) {
+			pairs = append(pairs, [2]queueing.Model{likeliest, rival})
+		}
 	}
 	if len(pairs) == 0 || d.cache != nil && len(u.fitted) > 0 && u.fitted[0].firstTime() {
 		return result.Load{}, false
@@ -141,7 +148,7 @@ func (d *Decision) narrow(u *unit, length time.Duration, maxRate float64) (resul
 			loads[key], tried = load, append(tried, key)
 		}
 	}
-	saturation := likeliest.Saturation()
+	saturation := u.asLoaded(likeliest).Saturation()
 	for _, s := range u.fitted {
 		if s.Purpose == result.Overload && d.saturated(s) {
 			offer(s.Load)
@@ -163,14 +170,14 @@ func (d *Decision) narrow(u *unit, length time.Duration, maxRate float64) (resul
 	// A few clients can never be refused by a queue with room for them all, which tells how large the groups are.
 	for _, clients := range []int{2, 4, likeliest.Servers / 2, likeliest.Servers} {
 		if clients > 1 && u.name == "" {
-			pace := min(maxRate, 2*float64(clients)/d.alone[0].Service.Mean().Seconds())
+			pace := min(maxRate, 2*float64(clients)/u.asLoaded(likeliest).Times.Mean())
 			offer(result.Load{Purpose: result.Search, Concurrency: clients, MaxRate: pace})
 		}
 	}
 	for _, pair := range pairs {
 		// A step that would move the two apart by less than this is not worth its time.
 		const worthwhile = 2
-		if load, distance := queueing.MostTelling(pair[0], pair[1], tried); distance > worthwhile {
+		if load, distance := queueing.MostTelling(u.asLoaded(pair[0]), u.asLoaded(pair[1]), tried); distance > worthwhile {
 			return loads[load], true
 		}
 	}

@@ -33,8 +33,19 @@ func (p part) times(alone *result.Step) *queueing.Times {
 	return queueing.NewTimes(own, alone.FirstToken, alone.PerToken)
 }
 
-// fit fits models to a part of the target. It also gives the steps that they were fitted to, in the order of the fit's indexes.
-func (e *evidence) fit(p part, known queueing.Known) (queueing.Fit, steps) {
+// fitting is the models of a part of the target.
+type fitting struct {
+	fit queueing.Fit
+	// fitted are the steps that they were fitted to, which the fit's indexes refer to.
+	fitted steps
+	// ofRepeats gives, where those steps met a cache, each model as it was before it was made one of first-time requests.
+	ofRepeats map[queueing.Model]queueing.Model
+}
+
+// asLoaded is a model as the test's own load meets it.
+func (f fitting) asLoaded(m queueing.Model) queueing.Model { return cmp.Or(f.ofRepeats[m], m) }
+
+func (e *evidence) fit(p part, known queueing.Known) fitting {
 	alone, loaded := e.alone.sum(), e.loaded
 	var firstTime *queueing.Times
 	if c := e.cache; c != nil {
@@ -59,17 +70,18 @@ func (e *evidence) fit(p part, known queueing.Known) (queueing.Fit, steps) {
 	for i, load := range fit.Misfits {
 		fit.Misfits[i] = slices.IndexFunc(loaded, func(s step) bool { return s.Step == loads[load][0].Step })
 	}
+	ofRepeats := map[queueing.Model]queueing.Model{}
 	if firstTime != nil {
 		// Slowing that the quick repeats merely allow would be magnified with their times.
 		shown := fit.Likeliest().Slowing
 		for _, models := range [][]queueing.Model{fit.Plausible, fit.Rivals} {
-			for i := range models {
-				models[i].Slowing = min(models[i].Slowing, shown)
-				models[i] = models[i].Slower(firstTime)
+			for i, m := range models {
+				m.Slowing = min(m.Slowing, shown)
+				ofRepeats[m.Slower(firstTime)], models[i] = models[i], m.Slower(firstTime)
 			}
 		}
 	}
-	return fit, loaded
+	return fitting{fit, loaded, ofRepeats}
 }
 
 // sameLoad reports whether two steps offered the same, however long each was.
@@ -129,6 +141,12 @@ func (e *evidence) observe(s step, p part, alone *result.Step) queueing.Observat
 	}
 	if o.Latency = own.Service; p.name == "" {
 		o.FirstToken, o.PerToken = s.FirstToken, s.PerToken
+		// A client that stands still hears nothing either, and a limit's window has its quiet end.
+		for gap, n := range s.Silences.Buckets() {
+			if gap > 2*s.ClientWait.Max() && e.outerRefusals(s.Step) == 0 {
+				o.Silences.RecordN(gap, n)
+			}
+		}
 	}
 	return o
 }

@@ -15,8 +15,7 @@ const rateMargin = 0.025
 type unit struct {
 	part
 	entity result.Entity
-	fit    queueing.Fit
-	fitted steps
+	fitting
 	// tested is its size under test, or zero if that is not known, and step the multiple in which it is sold.
 	tested, step int
 	// scale is how many times a model's servers a size has.

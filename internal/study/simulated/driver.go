@@ -59,7 +59,7 @@ func (d *Driver) Offer(ctx context.Context, trial study.Trial) (*result.Step, er
 	}
 	p := &play{
 		Trial: trial, driver: d, elapsed: trial.Duration, look: 1, unseen: map[int][]attack.Sample{},
-		recorder: result.NewRecorder(d.Run.Start.Add(d.now), result.Labels{}, trial.Load),
+		recorder: result.NewRecorder(d.Run.Start.Add(d.now), result.Labels{Silences: d.Run.Command != result.CommandRun}, trial.Load),
 	}
 	for _, step := range d.Run.Steps {
 		p.first += step.Counts.Scheduled
