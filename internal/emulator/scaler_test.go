@@ -1,7 +1,6 @@
 package emulator
 
 import (
-	"cmp"
 	"testing"
 	"time"
 )
@@ -56,7 +55,7 @@ func TestAutoscalerSettlesAtItsTarget(t *testing.T) {
 			r.book(c.active)
 			time.Sleep(time.Minute)
 			if got := r.Concurrency("m"); got != c.want {
-				r.t.Errorf("%d active at a target of %v got %d slots, want %d", c.active, cmp.Or(c.use, 0.8), got, c.want)
+				r.t.Errorf("%+v: got %d slots", c, got)
 			}
 		})
 	}

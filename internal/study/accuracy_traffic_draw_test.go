@@ -18,7 +18,7 @@ const (
 	leadIn = 420
 )
 
-// trueDay is a true endpoint, its traffic and a goal. The sizer is told the goal and the counts of one draw of arrivals.
+// trueDay is a true endpoint, its traffic and a goal. The sizer is told the goal and one draw of the traffic.
 type trueDay struct {
 	seed uint64
 	// Each replica of 4 slots has a queue of depth places. A request holds a slot for a lognormal time.
