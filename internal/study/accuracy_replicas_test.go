@@ -121,6 +121,22 @@ func sizeReplicas(t *testing.T, number int) sizedReplicas {
 	return s
 }
 
+// eachCase scores all the cases, one on each core at a time.
+func eachCase[Outcome any](t *testing.T, score func(*testing.T, int) Outcome) []Outcome {
+	// Parallel subtests would bury each endpoint's line among three of their own.
+	outcomes, cores := make([]Outcome, *cases), make(chan struct{}, runtime.GOMAXPROCS(0))
+	var all sync.WaitGroup
+	for i := range outcomes {
+		cores <- struct{}{}
+		all.Go(func() {
+			defer func() { <-cores }()
+			outcomes[i] = score(t, i)
+		})
+	}
+	all.Wait()
+	return outcomes
+}
+
 // TestAccuracyOnReplicas scores sizes on endpoints built of replicas, with traits that the sizer's model lacks.
 func TestAccuracyOnReplicas(t *testing.T) {
 	if !*accuracy {
@@ -130,17 +146,7 @@ func TestAccuracyOnReplicas(t *testing.T) {
 		sizeReplicas(t, *onlyCase)
 		return
 	}
-	// Parallel subtests would bury each endpoint's line among three of their own.
-	outcomes, cores := make([]sizedReplicas, *cases), make(chan struct{}, runtime.GOMAXPROCS(0))
-	var all sync.WaitGroup
-	for i := range outcomes {
-		cores <- struct{}{}
-		all.Go(func() {
-			defer func() { <-cores }()
-			outcomes[i] = sizeReplicas(t, i)
-		})
-	}
-	all.Wait()
+	outcomes := eachCase(t, sizeReplicas)
 
 	var ours, formula tally
 	var quickLoads []time.Duration

@@ -4,8 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
-	"runtime"
-	"sync"
 	"testing"
 	"time"
 
@@ -102,17 +100,7 @@ func TestAccuracyOnTraffic(t *testing.T) {
 		sizeDay(t, *onlyCase)
 		return
 	}
-	days, cores := make([]sizedDay, *cases), make(chan struct{}, runtime.GOMAXPROCS(0))
-	var all sync.WaitGroup
-	for i := range days {
-		cores <- struct{}{}
-		all.Go(func() {
-			defer func() { <-cores }()
-			days[i] = sizeDay(t, i)
-		})
-	}
-	all.Wait()
-
+	days := eachCase(t, sizeDay)
 	count := func(is func(sizedDay) bool) (n int) {
 		for _, s := range days {
 			if s.sized && is(s) {

@@ -18,8 +18,9 @@ func oneSecondModel(minSlots, maxSlots int) *simulated.Autoscaled {
 
 // offerEvenly sends requests that all fall strictly within one second.
 func offerEvenly(e simulated.Endpoint, second, requests int) {
-	for i := range time.Duration(requests) {
-		e.Serve(time.Duration(second)*time.Second+ms+i*time.Second/time.Duration(requests), result.Load{})
+	for i := range requests {
+		at := float64(second) + float64(i)/float64(requests)
+		e.Serve(time.Duration(at*float64(time.Second))+ms, result.Load{})
 	}
 }
 
