@@ -56,7 +56,8 @@ func (sh *shell) saveSizing(name string) {
 		Plan: result.Plan{
 			Arrivals: result.Poisson, Seed: 1, Goal: result.Goal{PeakQPS: 15, Budget: 30 * time.Minute},
 			Objectives: []result.Objective{
-				{Metric: result.MetricLatency, Percentile: 99, Limit: dayP99}, {Metric: result.MetricErrors, Share: 0.001},
+				{Metric: result.MetricLatency, Percentile: 99, Limit: dayP99},
+				{Metric: result.MetricErrors, Share: 0.001},
 			},
 		},
 		Target: result.Target{Kind: result.CustomModel, Name: "m", Route: result.Optimized, Endpoint: &result.Endpoint{
