@@ -16,7 +16,7 @@ var shellBlock = regexp.MustCompile("(?s)```sh\n(.*?)```")
 // TestGuides runs the guides' commands against the default emulator, with their times cut short.
 func TestGuides(t *testing.T) {
 	t.Parallel()
-	for _, guide := range []string{"size-an-endpoint.md", "size-an-index.md", "nightly.md"} {
+	for _, guide := range []string{"size-an-endpoint.md", "size-an-index.md", "nightly.md", "bill.md"} {
 		t.Run(guide, func(t *testing.T) {
 			sh := newShell(t)
 			sh.emulate("")

@@ -123,4 +123,7 @@ func TestDemo(t *testing.T) {
 	p := sh.valid("demo").exits(0).finds("emulator")
 	r := p.Recommendation
 	p.expect(r.MaxConcurrency >= 52 && r.MinConcurrency >= 16 && r.MinConcurrency < r.MaxConcurrency && p.Latency.P50 > 10, "room for 2,000 QPS of 20 ms")
+	// A mean of 1,041 QPS keeps 21 slots busy.
+	mean := r.Cost.ExpectedPerMonth / 730
+	p.expect(mean > 21/0.8 && mean < 0.9*float64(r.MaxConcurrency) && !p.has("short_traffic"), "a bill for the week")
 }

@@ -35,6 +35,11 @@ func TestTrafficIsKeptWithTheRunAndReplaced(t *testing.T) {
 	p = sh.loadtest("size --from first --out second").finds("traffic_gaps")
 	p.expect(p.saved().Traffic.Requests() == 360 && p.saved().Plan.Goal.Growth == 1.5, "the same traffic and growth")
 
+	sh.loadtest("size --from first --peak-qps 9 --growth 2").exits(2).says("give one of them")
+	sh.loadtest("size --from first --traffic rates.csv --peak-qps 1").exits(2).says("below the traffic's own peak")
+	goal := sh.loadtest("size --from first --traffic rates.csv --peak-qps 30 --out scaled").saved().Plan.Goal
+	p.expect(goal.PeakQPS == 30 && goal.Growth == 20, "a mean of 1.5 QPS scaled to the peak")
+
 	if err := os.Mkdir(sh.path("plans"), 0o777); err != nil {
 		t.Fatal(err)
 	}
@@ -53,4 +58,5 @@ func TestReplayIsTheTrafficOfASizing(t *testing.T) {
 	p.expect(run.Traffic.Requests() == float64(run.Payload.Trace.Requests) &&
 		(run.Traffic.Span()-run.Payload.Trace.Span).Abs() <= time.Millisecond,
 		"every request of the replay, at its speed")
+	p.expect(run.Plan.Goal.PeakQPS > 0 && run.Plan.Goal.Burstiness == 0, "a goal from its times, not from its summary")
 }

@@ -25,12 +25,21 @@ func incomparable(before, now *result.Run) string {
 		return fmt.Sprintf("arrivals went from %s to %s", a.Arrivals, b.Arrivals)
 	case now.Command != result.CommandSize:
 		return loadDifference(measuredLoads(a), measuredLoads(b))
-	case a.Goal.PeakQPS != b.Goal.PeakQPS || max(a.Goal.Burstiness, 1) != max(b.Goal.Burstiness, 1):
+	case a.Goal.PeakQPS != b.Goal.PeakQPS && !sameTraffic(before, now),
+		max(a.Goal.Burstiness, 1) != max(b.Goal.Burstiness, 1):
 		return "the traffic to size for differs"
 	case objectives(a) != objectives(b):
 		return fmt.Sprintf("the objectives, which decide capacity, went from %s to %s", objectives(a), objectives(b))
 	}
 	return ""
+}
+
+// sameTraffic covers runs whose peaks differ only because a slower model's is taken over a longer stretch.
+// It goes by the traffic's description, as a run that is only peeked at has no counts.
+func sameTraffic(before, now *result.Run) bool {
+	a, b := before.Traffic, now.Traffic
+	return a != nil && b != nil && a.Source == b.Source && a.Start.Equal(b.Start) && a.Interval == b.Interval &&
+		before.Plan.Goal.Growth == now.Plan.Goal.Growth
 }
 
 func measuredLoads(plan result.Plan) []result.Load {

@@ -27,8 +27,10 @@ const (
 
 // What is assumed of the autoscaler, whose delay and threshold are not published.
 const (
-	// CPUScaleUp is the published minute from 10 to 10,000 QPS. A GPU model takes minutes more to load.
-	CPUScaleUp, GPUScaleUp = time.Minute, 5 * time.Minute
+	// CPUScaleUp is the published minute from 10 to 10,000 QPS.
+	CPUScaleUp = time.Minute
+	// GPUScaleUp adds the minutes that a large model takes to load.
+	GPUScaleUp = 5 * time.Minute
 	// ScaleThreshold is the use at which it adds replicas.
 	ScaleThreshold = 0.8
 	// IdleToZero is how long an endpoint that scales to zero waits for a request.

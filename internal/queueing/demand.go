@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mathext"
 )
 
@@ -69,31 +70,63 @@ func (d *Demand) interpolate() {
 	}
 }
 
-// pool sets a minute's rates to the means of the longest grain that hides nothing but chance.
+// pool sets a minute's rates: its mean if chance explains the rest, and otherwise the mean of each level in it.
 func (d *Demand) pool(minute int) {
 	rates := d.Rates[minute*Minute : min((minute+1)*Minute, len(d.Rates))]
 	from, length := time.Duration(minute)*time.Minute, time.Duration(len(rates))*time.Second
-	grain := time.Minute
-	for i, finer := range grains[:len(grains)-1] {
+	counts := d.bins(from, length, time.Second)
+	starts := []int{0}
+	if burst, ok := d.burstIn(from, length); ok {
+		d.Bursts, starts = append(d.Bursts, burst), levels(counts)
+	}
+	end := len(counts)
+	for _, start := range slices.Backward(starts) {
+		mean := floats.Sum(counts[start:end]) / float64(end-start)
+		for ; end > start; end-- {
+			rates[end-1] = float32(mean * d.growth)
+		}
+	}
+}
+
+func (d *Demand) burstIn(from, length time.Duration) (Burst, bool) {
+	for i, grain := range grains[:len(grains)-1] {
 		if grains[i+1] <= d.interval {
 			continue
 		}
-		bins := d.bins(from, length, finer)
-		if uneven(bins, int(grains[i+1]/finer)) {
-			burst := Burst{Minute: minute, Grain: finer}
-			var squares float64
-			for _, n := range bins {
-				burst.Requests, squares = burst.Requests+n*d.growth, squares+n*n*d.growth*d.growth
-			}
-			burst.Crowding = squares / burst.Requests / finer.Seconds()
-			d.Bursts, grain = append(d.Bursts, burst), max(finer, time.Second)
-			break
+		if bins := d.bins(from, length, grain); uneven(bins, int(grains[i+1]/grain)) {
+			sum := floats.Sum(bins)
+			return Burst{
+				Minute: int(from / time.Minute), Grain: grain,
+				Crowding: floats.Dot(bins, bins) / sum / grain.Seconds() * d.growth, Requests: sum * d.growth,
+			}, true
 		}
 	}
-	bins, seconds := d.bins(from, length, grain), int(grain/time.Second)
-	for i := range rates {
-		rates[i] = float32(bins[i/seconds] / grain.Seconds() * d.growth)
+	return Burst{}, false
+}
+
+// levels cuts up to a minute of counts into runs of one rate, and gives where each starts. It is optimal partitioning
+// (Jackson et al., 2005) of Anscombe's transform, under which a random count has a variance of 1 at any rate.
+func levels(counts []float64) (starts []int) {
+	// A cut must save this much of the squared error: 2 ln 60, as Schwarz's criterion has it.
+	const penalty = 8.2
+	var sums, cost [Minute + 1]float64
+	var lastStart [Minute + 1]int
+	for i, n := range counts {
+		end := i + 1
+		sums[end], cost[end] = sums[i]+2*math.Sqrt(n+3.0/8), math.Inf(1)
+		for start := range end {
+			// The sum of the squares is the same for every partition, and is left out.
+			sum := sums[end] - sums[start]
+			if c := cost[start] + penalty - sum*sum/float64(end-start); c < cost[end] {
+				cost[end], lastStart[end] = c, start
+			}
+		}
 	}
+	for end := len(counts); end > 0; end = lastStart[end] {
+		starts = append(starts, lastStart[end])
+	}
+	slices.Reverse(starts)
+	return starts
 }
 
 // bins are the counts by another width. A last bin that the traffic does not fill is made up in proportion.
@@ -146,12 +179,22 @@ func (d *Demand) Arrivals(b Burst, lead int) Arrivals {
 		width = d.interval
 	}
 	start := time.Duration(b.Minute) * time.Minute
-	before := min((time.Duration(lead)*time.Second+width-1)/width, start/width) * width
+	before := min(time.Duration(lead)*time.Second+width-1, start).Truncate(width)
 	counts := d.bins(start-before, before+time.Minute, width)
 	for i := range counts {
 		counts[i] *= d.growth
 	}
 	return Arrivals{Counts: counts, Width: width.Seconds(), Lead: int(before / width)}
+}
+
+// Expected is Arrivals at the rates by the second, for traffic whose own times are not known.
+func (d *Demand) Expected(b Burst, lead int) Arrivals {
+	start := b.Minute * Minute
+	a := Arrivals{Width: 1, Lead: min(lead, start), Random: true}
+	for _, rate := range d.Rates[start-a.Lead : min(start+Minute, len(d.Rates))] {
+		a.Counts = append(a.Counts, float64(rate))
+	}
+	return a
 }
 
 // Peak is the highest mean rate over so many seconds, and the second at which that stretch starts.

@@ -1,16 +1,16 @@
 package queueing
 
-import "slices"
-
 // Arrivals are the requests in each of a row of bins that are Width seconds long.
 type Arrivals struct {
 	Counts []float64
 	Width  float64
 	// Lead is how many of the bins only fill the queues, and are not counted.
 	Lead int
+	// Random is set if the counts are only the means of random arrivals.
+	Random bool
 }
 
-// Replay simulates real arrivals on scale times the model's servers. It repeats them with other service times
+// Replay simulates arrivals on scale times the model's servers. It repeats them with other service times
 // until about so many requests are counted, so that the outcome is what to expect and not one draw.
 func (m Model) Replay(scale float64, arrivals Arrivals, share float64, requests int) *Outcome {
 	// A stretch with a handful of requests is not worth more rounds than this.
@@ -18,6 +18,7 @@ func (m Model) Replay(scale float64, arrivals Arrivals, share float64, requests 
 	m, part := m.resized(scale)
 	s, luck, next := newSimulation(m), draws(), 0
 	var times []float64
+	gaps := gapSource{luck: luck}
 	owed := 0.5
 	for round := 0; round < mostRounds && s.out.Requests < requests; round++ {
 		for i := range s.groups {
@@ -25,11 +26,12 @@ func (m Model) Replay(scale float64, arrivals Arrivals, share float64, requests 
 		}
 		s.tokens, s.refilled = m.Limiter.Burst, 0
 		for bin, count := range arrivals.Counts {
-			if owed += count * share * part; owed < 1 {
-				continue
+			if count *= share * part; arrivals.Random {
+				times = gaps.poisson(times[:0], count)
+			} else {
+				times = gaps.uniform(times[:0], int(owed+count))
+				owed += count - float64(len(times))
 			}
-			times = spread(times[:0], int(owed), luck, next)
-			owed -= float64(len(times))
 			for _, within := range times {
 				s.serve((float64(bin)+within)*arrivals.Width, &luck[next%drawCount], bin >= arrivals.Lead)
 				next++
@@ -41,13 +43,33 @@ func (m Model) Replay(scale float64, arrivals Arrivals, share float64, requests 
 	return &s.out
 }
 
-// spread gives n uniform instants from 0 to 1, in order: the partial sums of n+1 exponential gaps over their total.
-func spread(times []float64, n int, luck *[drawCount]draw, from int) []float64 {
-	times = slices.Grow(times, n)
-	sum := float64(luck[(from+drawCount/2)%drawCount].gap)
-	for i := range n {
+// gapSource turns the draws' exponential gaps into instants from 0 to 1, in order.
+type gapSource struct {
+	luck  *[drawCount]draw
+	taken int
+}
+
+func (g *gapSource) next() float64 {
+	g.taken++
+	return float64(g.luck[g.taken%drawCount].gap)
+}
+
+func (g *gapSource) poisson(times []float64, mean float64) []float64 {
+	for at := g.next(); at < mean; at += g.next() {
+		times = append(times, at/mean)
+	}
+	return times
+}
+
+// uniform gives n instants: the partial sums of n+1 gaps over their total.
+func (g *gapSource) uniform(times []float64, n int) []float64 {
+	if n == 0 {
+		return times
+	}
+	sum := g.next()
+	for range n {
 		times = append(times, sum)
-		sum += float64(luck[(from+i)%drawCount].gap)
+		sum += g.next()
 	}
 	for i := range times {
 		times[i] /= sum

@@ -148,6 +148,30 @@ func sizeRun() fixture {
 	return f
 }
 
+func trafficRun() fixture {
+	f := sizeRun()
+	r := f.summary.Recommendation
+	r.Cost.ExpectedPerMonth, r.Cost.NowPerMonth = 43800, 5840
+	worst := &sizing.Moment{At: began.Add(9 * time.Hour), Objective: "errors<0.1%", MissedShare: 0.31}
+	r.Traffic = &sizing.Traffic{
+		Source: "day.csv", Start: began, Seconds: 86400, Growth: 1.5, MeanQPS: 1100, PeakQPS: 2000, PeakAt: worst.At,
+		Autoscaling: &sizing.Autoscaling{
+			DelaySeconds: 45, DelayIs: sizing.Measured, Threshold: 0.8, ThresholdIs: sizing.Assumed,
+		},
+		Ranges: []sizing.Range{
+			{Role: sizing.RoleRecommended, Min: 32, Max: 104, DBUPerMonth: 43800},
+			{Role: sizing.RoleNow, Min: 8, Max: 8, DBUPerMonth: 5840, Saving: 0.87, BadMinutes: 1440, Worst: worst},
+			{Role: sizing.RoleLower, Min: 16, Max: 104, DBUPerMonth: 39420, Saving: 0.1, BadMinutes: 3, Worst: worst},
+		},
+		Thresholds: []sizing.Range{{Role: sizing.RoleRecommended, Threshold: 0.7, DBUPerMonth: 48180, Saving: -0.1}},
+		Timeline: []sizing.Stretch{
+			{PeakQPS: 300, CapacityQPS: 800, NowCapacityQPS: 200, Missed: []sizing.Role{sizing.RoleNow}},
+			{Second: 43200, PeakQPS: 2000, CapacityQPS: 2600, NowCapacityQPS: 200, Missed: []sizing.Role{sizing.RoleLower}},
+		},
+	}
+	return f
+}
+
 func comparedRun() fixture {
 	c := &Comparison{Verdict: result.Fail, Baselines: []string{"runs/mon", "runs/tue"}, Margin: 0.1, Changes: []string{"model version 6 to 7"}, Deltas: []Delta{
 		{Metric: "p50", Unit: "ms", Baseline: 40, Run: 41, Threshold: 44, Result: "same"},
@@ -197,7 +221,7 @@ const hostileText = "\x1b[2J\u009b31m\a\r\nPASS forged\u202e</script><img src=x 
 
 // hostileRun has hostileText in every string that a server or a user could have supplied.
 func hostileRun() fixture {
-	f, spike := sizeRun(), spikeRun().summary
+	f, spike := trafficRun(), spikeRun().summary
 	s := f.summary
 	s.Comparison, s.Objectives, s.Shards, s.Preview = comparedRun().summary.Comparison, spike.Objectives, spike.Shards, []string{""}
 	s.Partial, s.Causes = true, spike.Causes
@@ -224,6 +248,6 @@ func hostileRun() fixture {
 }
 
 var fixtures = map[string]func() fixture{
-	"spike": spikeRun, "steady": steadyRun, "partial": partialRun, "size": sizeRun,
+	"spike": spikeRun, "steady": steadyRun, "partial": partialRun, "size": sizeRun, "traffic": trafficRun,
 	"compare": comparedRun, "check": checked, "nothing": nothingWorked, "hostile": hostileRun,
 }

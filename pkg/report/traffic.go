@@ -42,11 +42,11 @@ func (s *source) trafficSection(charts []chart) section {
 	sec.Intro = oneLine(t.Source) + when(t.Growth != 1, " x "+amount(t.Growth)) + ": " + length + " with a mean of " +
 		amount(t.MeanQPS) + " QPS and a peak of " + amount(t.PeakQPS) + "."
 	ranges := labelled("Range", "Size", "A month", "Saves", "Bad minutes")
-	ranges.Columns = append(ranges.Columns, words("Worst five minutes"))
+	ranges.Columns = append(ranges.Columns, words("At worst"))
 	for _, r := range t.Ranges {
 		chosen := r.Role == sizing.RoleRecommended
 		ranges.add(roleNames[r.Role], between(whole(r.Min), whole(r.Max)), s.bill(r.DBUPerMonth),
-			when(!chosen, wholePercent(r.Saving)), whole(r.BadMinutes), worstMoment(r.Worst)).Chosen = chosen
+			when(!chosen && s.Recommendation.TargetQPS == 0, wholePercent(r.Saving)), whole(r.BadMinutes), worstMoment(r.Worst)).Chosen = chosen
 	}
 	sec.add(ranges)
 	thresholds := labelled("If it scales at", "A month", "Saves", "Bad minutes")
@@ -56,7 +56,8 @@ func (s *source) trafficSection(charts []chart) section {
 	}
 	sec.add(thresholds)
 	if len(t.Ranges) > 0 {
-		sec.Notes = append(sec.Notes, "Bad minutes are those of the "+length+" that break an objective. Times are UTC.")
+		sec.Notes = append(sec.Notes, "Bad minutes are those of the "+length+" that break an objective. "+
+			"At worst is when, in UTC, and the share of requests that miss in those five minutes.")
 	}
 	if a := t.Autoscaling; a != nil {
 		sec.Notes = append(sec.Notes, "The autoscaler aims at "+wholePercent(a.Threshold)+" use ("+string(a.ThresholdIs)+
@@ -71,11 +72,11 @@ func worstMoment(m *sizing.Moment) string {
 	if m == nil {
 		return ""
 	}
-	at := m.At.Format("Mon 2 Jan 15:04") + ": "
+	at := m.At.Format("2 Jan 15:04") + ", "
 	if m.MeanMillis > 0 {
-		return at + "a mean of " + millis(m.MeanMillis)
+		return at + millis(m.MeanMillis)
 	}
-	return at + percent(m.MissedShare) + " miss " + m.Objective
+	return at + percent(m.MissedShare)
 }
 
 // missMarks are the roles whose bad minutes are drawn.
@@ -96,7 +97,7 @@ func (s *source) trafficCharts() []chart {
 	width := time.Duration(t.Timeline[1].Second) * time.Second
 	c := chart{Title: "Traffic and capacity", Wide: true, X: "time", Start: t.Start.Unix(), Unit: "QPS"}
 	c.Caption = "Each point is " + traffic.Length(width) + ". Capacity is the rate that would fill the size that " +
-		"serves in its busiest minute. A dot marks a bad minute. Times are UTC."
+		"serves in its busiest minute. A dot marks a bad minute."
 	for _, p := range t.Timeline {
 		x := float64(p.Second)
 		c.plot("traffic", "blue", "area", x, p.PeakQPS)

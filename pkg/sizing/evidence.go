@@ -172,9 +172,11 @@ func (e *evidence) allowedErrors(metrics ...result.Metric) float64 {
 func (e *evidence) allowedRefusals() float64 { return e.allowedErrors(result.MetricThrottled) }
 
 // heldPeak reports whether the size under test met the objectives at the peak or above, in a step that shows it.
-func (e *evidence) heldPeak() bool {
+func (e *evidence) heldPeak() bool { return !e.hasBursts() && e.heldRate(e.goal.PeakQPS) }
+
+func (e *evidence) heldRate(qps float64) bool {
 	return e.goal.Burstiness <= 1 && e.run.Plan.Arrivals != result.Even && slices.ContainsFunc(e.loaded, func(s step) bool {
-		return s.Rate >= e.goal.PeakQPS && !s.Even && s.verdict == result.Pass && s.Supports(e.objectives)
+		return s.Rate >= qps && !s.Even && s.verdict == result.Pass && s.Supports(e.objectives)
 	})
 }
 

@@ -45,7 +45,7 @@ func (d *Decision) sizeIndex() *problem {
 	}
 	p := d.size(u)
 	holds := p == nil && len(d.brokeBelowPeak()) == 0 && d.proof.failed.Step == nil && u.holds(u.tested, d.goal.PeakQPS) &&
-		!(u.burstsDecide && u.most > u.tested)
+		(!u.burstsDecide || u.most <= u.tested)
 	if text := d.embedder.text; d.embedder.limits && !holds {
 		// The models are then the embedder's, which does not grow, so the peak must fit as things are.
 		if d.goal.PeakQPS > d.limits.MaxUse*delivered || len(d.brokeBelowPeak()) > 0 {

@@ -14,6 +14,7 @@ import (
 // meet, a fluid stands for any backlog, and the autoscaler sets the size. Bursts go request by request.
 type player struct {
 	*unit
+	model      queueing.Model
 	demand     *queueing.Demand
 	objectives []result.Objective
 	// refusal is what a refused request spends of each objective.
@@ -21,8 +22,13 @@ type player struct {
 	scaler  Autoscaling
 	// coldStart is the seconds that an endpoint at zero takes to serve.
 	coldStart float64
+	// margin multiplies the rates by which misses are judged.
+	margin float64
 	// correction is how many times a size must be what the model says.
 	correction float64
+	// forPeak is the size that a longer forecast than any here has shown to hold a steady peak.
+	forPeak int
+	peak    float64
 
 	bursts    map[int]*burst
 	responses map[int]*response
@@ -36,11 +42,11 @@ type setting struct {
 	threshold   float64
 }
 
-func (d *Decision) newPlayer(u *unit) *player {
+func (d *Decision) newPlayer(u *unit, m queueing.Model) *player {
 	p := &player{
-		unit: u, demand: d.demand, objectives: u.judge.tightened(1), scaler: d.autoscaling(u),
-		correction: d.correction,
-		responses:  map[int]*response{}, played: map[setting]*playback{},
+		unit: u, model: m, demand: d.demand, objectives: u.judge.tightened(1), scaler: d.autoscaling(u),
+		correction: d.correction, forPeak: u.most, peak: d.goal.PeakQPS * u.share,
+		responses: map[int]*response{}, played: map[setting]*playback{},
 	}
 	p.coldStart = max(p.scaler.DelaySeconds, d.run.Probe.ColdStart.Seconds())
 	refused := &result.Step{}
@@ -48,63 +54,22 @@ func (d *Decision) newPlayer(u *unit) *player {
 	for _, o := range p.objectives {
 		p.refusal = append(p.refusal, slo.Spent(refused, o))
 	}
-	if traffic := d.run.Traffic; traffic.Exact || traffic.Interval.Seconds() < 1 {
-		p.chooseBursts()
-	}
+	// A model that is slower than the likeliest has that much of the margin in it already.
+	p.margin = max((1+rateMargin)*min(u.saturation(m)/u.saturation(u.fit.Likeliest()), 1), 1)
+	p.chooseBursts(d.run.Traffic.Exact)
 	return p
 }
 
 // capacity is the most requests a second that a size serves.
 func (p *player) capacity(size int) float64 {
-	return p.servers(size) * p.saturation(p.deciding)
+	return p.servers(size) * p.saturation(p.model)
 }
 
 // servers is how many times the model's servers a size is counted on for.
-func (p *player) servers(size int) float64 { return p.scale(p.deciding, size) / p.correction }
+func (p *player) servers(size int) float64 { return p.scale(p.model, size) / p.correction }
 
 func (p *player) between(least, most int) setting {
 	return setting{least: least, most: most, threshold: p.scaler.Threshold}
-}
-
-// queue is a unit as it serves.
-type queue struct {
-	*response
-	serving int
-	// full is the rate beyond which a backlog grows.
-	full float64
-	// backlog is the requests that wait beyond the steady queue, and backedUpFor the seconds for which some have.
-	backlog     float64
-	backedUpFor int
-}
-
-func (q *queue) resize(p *player, size int) {
-	if size != q.serving {
-		q.response, q.serving, q.full = p.responseAt(size), size, fullUse*p.capacity(size)
-	}
-}
-
-// serve takes a second's requests, and adds what they spend. It gives the mean of those that are active and
-// of those that are in a server, in units of size. Misses are judged with the margin that every forecast has.
-func (q *queue) serve(rate float64, spent []float64) (active, busy float64) {
-	size, offered := float64(q.serving), rate*(1+rateMargin)
-	if q.backlog == 0 && offered <= q.full {
-		use := rate / q.full * fullUse
-		q.steady(spent, use*(1+rateMargin), rate)
-		q.backedUpFor = 0
-		return q.active(use) * size, use * size
-	}
-	before, waiting := q.backlog, max(q.backlog+offered-q.full, 0)
-	q.backlog = min(waiting, q.room(q.serving))
-	q.backedUpFor++
-	refused := min((waiting-q.backlog)/(1+rateMargin), rate)
-	for i, each := range q.refusal {
-		spent[i] += refused * each
-	}
-	// Those that come as a backlog grows or drains wait anything between its two ends.
-	q.backedUp(spent, (3*before+q.backlog)/4/q.full, (rate-refused)/2)
-	q.backedUp(spent, (before+3*q.backlog)/4/q.full, (rate-refused)/2)
-	perRequest := fullUse * size / q.full / q.deciding.FullHold()
-	return q.active(fullUse)*size + q.backlog*perRequest, size
 }
 
 // play is the traffic's course under a setting.
@@ -116,7 +81,7 @@ func (p *player) play(s setting) *playback {
 	b := newPlayback(len(rates), len(p.objectives))
 	var q queue
 	scaling := p.settle(s, &q)
-	sampler := sampler{random: rand.New(rand.NewPCG(1, 2)), hold: p.deciding.FullHold()}
+	sampler := sampler{random: rand.New(rand.NewPCG(1, 2)), hold: p.model.FullHold()}
 	sleeper := sleeper{enabled: s.toZero, coldStart: p.coldStart}
 	for m := range b.minutes {
 		minute, spent := &b.minutes[m], b.spentIn(m)
@@ -143,7 +108,7 @@ func (p *player) play(s setting) *playback {
 		}
 		minute.lowest = lowest
 		if burst := p.bursts[m]; burst != nil && lowest > 0 {
-			burst.amend(spent, minute.requests, lowest, lowest == highest && carried <= p.lead())
+			burst.amend(spent, minute.requests, lowest, lowest < highest, carried > p.lead())
 		}
 	}
 	p.played[s] = b
@@ -160,7 +125,7 @@ func (p *player) settle(s setting, q *queue) *queueing.Scaling {
 		rate = min(rate, float64(r)*p.share)
 	}
 	// The least size at which the active requests, with those that wait, ask for no more.
-	size := a.Wants(rate / p.capacity(s.most) * float64(s.most) * p.deciding.Hold / p.deciding.FullHold())
+	size := a.Wants(rate / p.capacity(s.most) * float64(s.most) * p.model.Hold / p.model.FullHold())
 	for ; size < s.most; size += p.step {
 		q.resize(p, size)
 		if use := rate / p.capacity(size); use <= fullUse && a.Wants(q.active(use)*float64(size)) <= size {

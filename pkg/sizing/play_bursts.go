@@ -19,13 +19,15 @@ const (
 type burst struct {
 	queueing.Burst
 	player *player
+	// exact is set if its own arrivals are replayed, and not random ones at its rates.
+	exact bool
 	// spent is what a request spends of each objective, by size.
 	spent map[int][]float64
 }
 
 // chooseBursts takes all that there is time for. Otherwise it takes the most crowded at each level of traffic
 // in turn, since each level has its own size, and first those that the rates by the second do not show.
-func (p *player) chooseBursts() {
+func (p *player) chooseBursts(exact bool) {
 	const levelsApart = 1.25
 	hidden := func(b queueing.Burst) bool { return b.Grain < time.Second }
 	all := slices.Clone(p.demand.Bursts)
@@ -45,21 +47,27 @@ func (p *player) chooseBursts() {
 		if requests += b.Requests * p.share; requests > mostReplayedRequests && (len(p.bursts) > 0 || !hidden(b)) {
 			break
 		}
-		p.bursts[b.Minute] = &burst{Burst: b, player: p, spent: map[int][]float64{}}
+		p.bursts[b.Minute] = &burst{Burst: b, player: p, exact: exact || hidden(b), spent: map[int][]float64{}}
 	}
 }
 
 // lead is the seconds before a burst that are replayed to fill the queues.
-func (p *player) lead() int { return min(5+int(10*p.deciding.FullHold()), queueing.Minute) }
+func (p *player) lead() int { return min(5+int(10*p.model.FullHold()), queueing.Minute) }
 
-// amend sets what a minute's requests spend by the replay at its lowest size. A replay that is whole,
-// with one size and no older backlog, knows better than the seconds did. Any other can only add what they hid.
-func (b *burst) amend(spent []float64, requests float64, size int, whole bool) {
-	if !whole && b.Grain >= time.Second {
+// amend sets what a minute's requests spend by a replay at its lowest size. That knows better than the seconds
+// did, but it errs high if the minute had larger sizes too, and low if an older backlog lingered.
+func (b *burst) amend(spent []float64, requests float64, size int, resized, lingering bool) {
+	hidden := b.Grain < time.Second
+	if lingering && !hidden {
 		return
 	}
 	for i, each := range b.spentAt(size) {
-		if replayed := each * requests; whole || replayed > spent[i] {
+		switch replayed := each * requests; {
+		case lingering:
+			spent[i] = max(spent[i], replayed)
+		case resized && !hidden:
+			spent[i] = min(spent[i], replayed)
+		default:
 			spent[i] = replayed
 		}
 	}
@@ -68,11 +76,15 @@ func (b *burst) amend(spent []float64, requests float64, size int, whole bool) {
 func (b *burst) spentAt(size int) []float64 {
 	p := b.player
 	if b.spent[size] == nil {
-		m := p.deciding
+		m := p.model
 		// Capacity that is not counted on comes to the same as more arrivals.
-		share := p.share * (1 + rateMargin) * m.Saturation() / p.saturation(m)
+		share := p.share * p.margin * m.Saturation() / p.saturation(m)
 		requests := min(p.judge.requests/4, mostReplayedRequests/len(p.bursts))
-		outcome := m.Replay(p.servers(size), p.demand.Arrivals(b.Burst, p.lead()), share, requests)
+		arrivals := p.demand.Expected
+		if b.exact {
+			arrivals = p.demand.Arrivals
+		}
+		outcome := m.Replay(p.servers(size), arrivals(b.Burst, p.lead()), share, requests)
 		b.spent[size] = p.spentIn(p.judge.stepOf(outcome))
 	}
 	return b.spent[size]

@@ -14,8 +14,10 @@ import (
 // quota even if its replies are all but empty, so that load could add nothing.
 func OverKnownQuota(run *result.Run) bool {
 	goal := run.Plan.Goal
+	e := &evidence{run: run, goal: goal}
+	e.takeTraffic()
 	ceilings := platform.LimitsWith(goal.Overrides).Ceilings(run, platform.Request{InputTokens: TokensPerRequest(run).Input})
-	return slices.ContainsFunc(ceilings, func(c platform.Ceiling) bool { return c.Binds(goal.PeakQPS) })
+	return slices.ContainsFunc(ceilings, func(c platform.Ceiling) bool { return c.Binds(e.peakOver(c.Span)) })
 }
 
 // checkQuotas says whether a model that has no size to choose can take the peak.
@@ -62,7 +64,7 @@ func (d *Decision) checkQuotas() *problem {
 // unshownQuotas are the typical quotas that the peak is over, and that the step which held it was too short to use up.
 func (d *Decision) unshownQuotas() []platform.Ceiling {
 	return slices.DeleteFunc(d.ceilings(), func(c platform.Ceiling) bool {
-		return !c.Typical || d.goal.PeakQPS <= c.QPS || d.held.Elapsed >= c.Span
+		return !c.Typical || d.peakOver(c.Span) <= c.QPS || d.held.Elapsed >= c.Span
 	})
 }
 

@@ -19,7 +19,7 @@ const (
 // waitLevels is the parts of an objective's limit by which the wait behind a backlog is rounded up.
 const waitLevels = 16
 
-// response is how a unit's deciding model answers steady loads at one size. It is forecast as it is asked for.
+// response is how a player's model answers steady loads at one size. It is forecast as it is asked for.
 type response struct {
 	*player
 	size   int
@@ -62,9 +62,9 @@ func (r *response) level(i int) *level {
 func (r *response) forecastLevel(i int) *level {
 	// A level is one of many that a window averages, so it can be shorter than a forecast that decides alone.
 	const part = 4
-	m, use := r.deciding, max(float64(i)/useLevels, leastUse)
+	m, use := r.model, max(float64(i)/useLevels, leastUse)
 	step := r.judge.forecast(m, r.servers(r.size), use*r.capacity(r.size), r.judge.requests/part)
-	inside := max(step.Latency.Mean().Seconds()-(m.Times.Mean()-m.Hold), m.Hold)
+	inside := max(step.Latency.Mean().Seconds()-max(m.Times.Mean()-m.Hold, 0), m.Hold)
 	if i == fullLevel {
 		for _, o := range r.objectives {
 			r.behind = append(r.behind, spentBehind(step, o))
@@ -97,12 +97,23 @@ func spentBehind(full *result.Step, o result.Objective) (spent [waitLevels + 1]f
 }
 
 // steady adds what so many requests spend at a use, between the two nearest levels.
-// Misses grow ever faster with use, so the straight line errs high.
-func (r *response) steady(into []float64, use, requests float64) {
+// No request spends more than the most.
+func (r *response) steady(into []float64, use, requests, most float64) {
 	low, high, weight := r.around(use)
 	for i := range into {
-		into[i] += requests * (low.spent[i] + weight*(high.spent[i]-low.spent[i]))
+		into[i] += requests * min(between(low.spent[i], high.spent[i], weight), most)
 	}
+}
+
+// between interpolates misses, which grow about exponentially with use. It draws straight lines to the geometric mean.
+func between(low, high, weight float64) float64 {
+	// A forecast that counted few misses or none says little about their logarithm.
+	const steepest = 10
+	middle := math.Sqrt(max(low, high/steepest) * high)
+	if weight < 0.5 {
+		return low + 2*weight*(middle-low)
+	}
+	return middle + (2*weight-1)*(high-middle)
 }
 
 // backedUp adds what so many requests spend when each first waits for so many seconds.
@@ -131,11 +142,16 @@ func (r *response) around(use float64) (low, high *level, weight float64) {
 	return r.level(i), r.level(i + 1), at - float64(i)
 }
 
+// waiting is how many requests wait at a size at full use.
+func (r *response) waiting(size int) float64 {
+	return max(r.active(fullUse)-fullUse, 0) * r.servers(size) * float64(r.model.Servers)
+}
+
 // room is how many requests can wait at a size beyond those that do at full use.
 func (r *response) room(size int) float64 {
 	// Databricks gives up on a request after about ten minutes.
 	const longestWait = 600
-	m := r.deciding
+	m := r.model
 	if m.Limiter.Rate > 0 && m.Limiter.Rate <= m.Saturation() {
 		return 0
 	}
@@ -146,6 +162,5 @@ func (r *response) room(size int) float64 {
 	if m.Places >= queueing.Endless {
 		return longestWait * r.capacity(size)
 	}
-	waiting := max(r.active(fullUse)-fullUse, 0) * servers
-	return min(max(groups*float64(m.Places)-waiting, 0), longestWait*r.capacity(size))
+	return min(max(groups*float64(m.Places)-r.waiting(size), 0), longestWait*r.capacity(size))
 }

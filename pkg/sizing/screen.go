@@ -66,7 +66,8 @@ var ceilingLimits = map[platform.Rule]Bottleneck{
 // ceilingProblem finds the lowest of the platform's limits that the peak is over. One by the second has been raised if the peak held.
 func (d *Decision) ceilingProblem() *problem {
 	binding := slices.DeleteFunc(d.ceilings(), func(c platform.Ceiling) bool {
-		return !c.Binds(d.goal.PeakQPS) || c.Span <= time.Second && d.heldPeak()
+		peak := d.peakOver(c.Span)
+		return !c.Binds(peak) || c.Span <= time.Second && d.heldRate(peak)
 	})
 	if len(binding) == 0 {
 		return nil

@@ -38,11 +38,23 @@ func roughly(qps float64) float64 {
 	return math.Round(qps*unit) / unit
 }
 
-// stretchSeconds is the shortest time over which a rate is as good as steady: that of a few requests.
-// Shorter bursts are left to the playback.
+// stretchSeconds is the shortest time over which a rate is as good as steady: that of some tens of requests, one after
+// another. A queue can ride out a shorter burst, so the playback decides what that needs.
 func stretchSeconds(run *result.Run) int {
-	const requests = 4
+	const requests = 20
 	return min(max(int(requests*run.Probe.Latency.Seconds()), 1), queueing.Minute)
+}
+
+// hasBursts reports whether the traffic is less even than the random arrivals of a step.
+func (e *evidence) hasBursts() bool { return e.demand != nil && len(e.demand.Bursts) > 0 }
+
+// peakOver is the highest rate that a limit which counts over a span would see.
+func (e *evidence) peakOver(span time.Duration) float64 {
+	if e.demand == nil {
+		return e.goal.PeakQPS
+	}
+	peak, _ := e.demand.Peak(max(int(span.Seconds()), 1))
+	return roughly(peak)
 }
 
 func (e *evidence) moment(second int) time.Time {
@@ -52,11 +64,10 @@ func (e *evidence) moment(second int) time.Time {
 // holdTraffic raises a unit's maximum from the size for the peak to one that holds the bursts too.
 // It reports whether there is one.
 func (d *Decision) holdTraffic(u *unit) bool {
-	p := d.newPlayer(u)
-	u.player = p
-	// Random arrivals at the peak are the worst that traffic with no bursts has, and the size holds those.
-	if len(d.demand.Bursts) == 0 {
-		return true
+	p := d.newPlayer(u, u.deciding)
+	if u.player, u.biller = p, p; u.deciding != u.fit.Likeliest() {
+		u.biller = d.newPlayer(u, u.fit.Likeliest())
+		u.biller.bursts = nil // which change misses, and not sizes
 	}
 	// A burst that needs this many times the size for the peak is beyond any that could be bought.
 	const hopeless = 1000

@@ -29,8 +29,9 @@ type unit struct {
 	deciding    queueing.Model
 	// unbounded is set if no size satisfies some plausible model.
 	unbounded bool
-	// player is set where the run has traffic, and burstsDecide if its bursts need more than its peak does.
-	player       *player
+	// Where the run has traffic, player judges it by the deciding model, and biller prices it by the likeliest.
+	player, biller *player
+	// burstsDecide is set if the traffic's bursts need more than its peak does.
 	burstsDecide bool
 }
 

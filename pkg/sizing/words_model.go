@@ -144,7 +144,7 @@ func (w *writer) explainProof() {
 	if slices.ContainsFunc(w.units, func(u *unit) bool { return u.least < u.most }) {
 		w.workf("The minimum and the scaling between the two were not tried.")
 	}
-	if w.goal.Burstiness > 1 || w.run.Plan.Arrivals == result.Even {
+	if w.goal.Burstiness > 1 || w.hasBursts() || w.run.Plan.Arrivals == result.Even {
 		w.add(result.Note.Findingf("verified_smoother", "The size was verified with smoother arrivals than it was worked out for: its room for bursts rests on the model."))
 	}
 }

@@ -117,10 +117,11 @@ var limitNames = map[string]string{
 }
 
 func (w *writer) onLimits(p *problem) (problem, remedy string) {
-	s, peak := p.step, w.goal.PeakQPS
+	s := p.step
 	switch p.reason {
 	case overCeiling:
-		return "No size will help: " + p.ceiling.Problem(peak), p.ceiling.Remedy + w.onMaxTokens(p.ceiling.Override == platform.OutputQuota)
+		return "No size will help: " + p.ceiling.Problem(w.peakOver(p.ceiling.Span)),
+			p.ceiling.Remedy + w.onMaxTokens(p.ceiling.Override == platform.OutputQuota)
 	case metLimit:
 		refused := s.Count(p.cause)
 		return fmt.Sprintf("No size will help: offered %s QPS, %s refused %s of the requests and let about %s QPS through.",

@@ -49,7 +49,7 @@ func (w *writer) explainSize() {
 	w.explainTraffic()
 	w.explainProof()
 	for _, c := range w.ceilings() {
-		if finding, ok := c.Against(w.goal.PeakQPS); ok && finding.Severity != result.Error {
+		if finding, ok := c.Against(w.peakOver(c.Span)); ok && finding.Severity != result.Error {
 			w.add(finding)
 		}
 	}
@@ -69,7 +69,7 @@ func (w *writer) explainChoice() {
 	for _, u := range w.units {
 		models, least = models+len(u.fit.Plausible), least+u.least
 	}
-	if w.demand != nil {
+	if w.hasBursts() {
 		arrivals += ", and through the traffic's own bursts"
 	}
 	w.workf("At %s QPS with %s, %s is the smallest size that meets %s at no more than %s use, in all %d models that fit the steps.",
@@ -218,7 +218,8 @@ func (w *writer) explainQuotas() {
 	}
 	for _, c := range w.ceilings() {
 		if !c.Typical || w.run.Target.Kind == result.PayPerToken {
-			w.workf("The peak takes %s of %s, which allows %s QPS.", spell.Percent(peak/c.QPS), c.Name, spell.Figure(c.QPS))
+			w.workf("The peak takes %s of %s, which allows %s QPS.",
+				spell.Percent(w.peakOver(c.Span)/c.QPS), c.Name, spell.Figure(c.QPS))
 		}
 	}
 	for _, c := range w.unshownQuotas() {
@@ -226,7 +227,7 @@ func (w *writer) explainQuotas() {
 			r.Headline = "The model " + w.heldInWords() + ", too short to show an hourly quota: the goal needs provisioned throughput if one binds."
 			w.add(result.Warning.Findingf("hourly_quota",
 				"The peak would use up %s in %s minutes, which no short test shows. Look up this model's quota and give it with --set %s=NUMBER.",
-				c.Name, spell.Figure(c.Span.Minutes()*c.QPS/peak), c.Override))
+				c.Name, spell.Figure(c.Span.Minutes()*c.QPS/w.peakOver(c.Span)), c.Override))
 		}
 	}
 }

@@ -51,7 +51,8 @@ func (w *writer) explainRange(t *Traffic) {
 	}
 	w.workf("A minimum of %s is the cheapest that holds the objectives in every five minutes%s. The mean size is %s.",
 		spell.Figure(float64(chosen.Min)), baseline, spell.Figure(chosen.MeanSize))
-	if i := slices.IndexFunc(t.Thresholds, func(r Range) bool { return r.BadMinutes > 0 }); i >= 0 && a.ThresholdIs == Assumed {
+	i := slices.IndexFunc(t.Thresholds, func(r Range) bool { return r.BadMinutes > 0 })
+	if i >= 0 && a.ThresholdIs == Assumed {
 		w.add(result.Note.Findingf("threshold_assumed",
 			"Databricks does not publish the use at which it scales up. If that is %s and not %s, this range has %s. "+
 				"To size for that, --set scale_threshold=%v.", spell.Percent(t.Thresholds[i].Threshold),
