@@ -150,7 +150,9 @@ func (f *fitter) setServers(m *Model, c candidate) bool {
 		}
 	}
 	if c.group == 0 {
-		m.Group = m.Servers
+		if m.Group = m.Servers; m.Group == 1 && m.Slowing+m.FirstSlowing > 0 {
+			return false // a lone server has none to slow it
+		}
 		m.Pooled = f.Pooled || m.Servers >= fewestPooled
 		if !m.Pooled && m.Servers < replica && m.Servers >= f.Servers {
 			m.Replica = replica
@@ -227,9 +229,11 @@ func (f *fitter) surprise(c candidate, m Model) (sum float64) {
 	// The first departure from it is out of reach until the steps speak for it. A target that has one may well have more.
 	next := plausible + 4
 	unseenStalls := c.stalls != noStalls && (c.stallLength != f.silences.length || f.silences.count < 2)
+	// An index may well have a limiter, but it would be a coincidence if that let through just what the servers can take.
+	coincides := float64(m.Servers) < 1.3*m.Limiter.Rate*m.Hold*(1+m.Slowing)
 	for _, departs := range []bool{
 		c.group != 0 && (f.Pooled || c.group != replica), c.balancer != twoChoices,
-		c.counted && f.Servers > 0, unseenStalls, c.limited && !f.Pooled,
+		c.counted && f.Servers > 0, unseenStalls, c.limited && (!f.Pooled || coincides),
 	} {
 		if departs {
 			sum, next = sum+next, 2
@@ -244,6 +248,10 @@ func (f *fitter) surprise(c candidate, m Model) (sum float64) {
 	// One queue for all is the kindest case.
 	if m.Pooled && !f.Pooled {
 		sum++
+	}
+	// Few servers that hold a request briefly look much like many that hold it throughout, as a batch or an index does.
+	if f.Pooled && m.Hold > 0 {
+		sum += 2 * math.Log(f.longestHold/m.Hold)
 	}
 	// Slowing and time outside a server can stand in for each other, and workers that halve each other's pace are rare.
 	if m.Slowing+m.FirstSlowing > 0 && !f.Batches {

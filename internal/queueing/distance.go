@@ -54,6 +54,8 @@ type yardstick struct {
 	rounds, requests int
 	// rateError and waitError are the standard errors of the throughput and of a wait, as shares of each.
 	rateError, waitError float64
+	// servedError is that of the count that a full target serves, which varies far less than its refusals would by chance.
+	servedError float64
 	// inflation adds the simulation's own variance to the measurement's.
 	inflation  float64
 	clustering float64
@@ -75,6 +77,8 @@ func newYardstick(o *Observation, times *Times, utilization float64, mostSimulat
 	y.inflation = 1 + o.Requests/(float64(y.rounds)*min(o.perRound(), float64(y.requests)))
 	served := max(o.succeeded(), 1)
 	y.rateError = math.Hypot(rateTolerance, math.Sqrt(y.inflation/served)*times.deviation/times.mean)
+	// The half is for the idle moments of servers that have no queue to draw on.
+	y.servedError = math.Sqrt(y.inflation/served) * (0.5 + times.deviation/times.mean)
 	// A queue forgets its state after about 1 / (1 - utilization)^2 requests, and a mean wait rests on the few
 	// long excursions among them. A full queue or a closed loop does not wander.
 	memory := 12 / math.Pow(1-min(utilization, 0.9), 2)
@@ -132,7 +136,11 @@ func (y *yardstick) measure(o *Outcome) (distance float64, gross bool) {
 	}
 	measured, simulated := y.Refused/y.Requests, o.RefusedShare()
 	share := (measured + simulated) / 2
-	standardError := math.Hypot(y.countingError(measured, o), min(refusalTolerance*share, y.rateError*(1-share)))
+	counting := y.countingError(measured, o)
+	if y.Saturated && y.Clients == 0 {
+		counting = min(counting, y.servedError*(1-share))
+	}
+	standardError := math.Hypot(counting, min(refusalTolerance*share, y.rateError*(1-share)))
 	if y.Clients > 0 {
 		// How often a refused client comes back depends on the client.
 		standardError += share / 5

@@ -174,10 +174,7 @@ func (f *fitter) try(c candidate, hopeless float64) fitted {
 	if !ok {
 		return fitted{c, m, math.Inf(1)}
 	}
-	surprise := f.surprise(c, m)
-	if m.Limiter.Rate == 0 { // one that counts by the second is silent for the rest of each
-		surprise += f.silences.distance(m)
-	}
+	surprise := f.surprise(c, m) + f.silences.distance(m)
 	distance, known := f.distances[m]
 	if !known {
 		for i := range f.yardsticks {

@@ -46,7 +46,9 @@ func silencesOf(observations []Observation, times *Times) (s silences) {
 
 // distance is the Poisson deviance of the silences from those that a model's stalls would give.
 func (s silences) distance(m Model) float64 {
-	if s.count == 0 {
+	// A limiter that counts by the second is silent for the rest of each, which comes to more than a few.
+	const few = 3
+	if s.count == 0 || m.Limiter.Rate > 0 && s.count > few {
 		return 0
 	}
 	expected := s.byChance
