@@ -149,7 +149,7 @@ func TestRecommendationShowsItsEvidence(t *testing.T) {
 	if note := fmt.Sprint(advice.Findings); !regexp.MustCompile(`up to about (5[6-9]|6[0-3])\d QPS`).MatchString(note) {
 		t.Errorf("the minimum holds 610 QPS: %s", note)
 	}
-	if spent := result.Sum(run.Steps).Elapsed; spent > 3*time.Minute {
+	if spent := result.Sum(run.Steps).Elapsed; spent > study.DefaultBudget/2 {
 		t.Errorf("a settled answer took %v", spent)
 	}
 
