@@ -11,6 +11,8 @@ type queue struct {
 	// backlog is the requests that wait beyond the steady queue, and backedUpFor the seconds for which some have.
 	backlog     float64
 	backedUpFor int
+	// use is that of the last steady second, and unfilled how far the queue still is from that of full use.
+	use, unfilled float64
 }
 
 func (q *queue) resize(p *player, size int) {
@@ -34,13 +36,18 @@ func (q *queue) serve(rate float64, spent []float64) (active, busy float64) {
 			most = justWithin
 		}
 		q.steady(spent, use*q.margin, rate, most)
-		q.backedUpFor = 0
+		q.backedUpFor, q.use = 0, use
 		return q.active(use) * size, use * size
 	}
 	// A queue's length goes as 1 / (1 - use), so servers idle less as a backlog adds to it.
-	steady := max(q.waiting(q.serving), 1)
+	steady := max(q.waiting(q.serving, fullUse), 1)
 	served := q.full / fullUse * (1 - (1-fullUse)*steady/(steady+q.backlog))
-	before, waiting := q.backlog, max(q.backlog+offered-served, 0)
+	if q.backedUpFor == 0 {
+		q.unfilled = max(q.waiting(q.serving, fullUse)-q.waiting(q.serving, q.use), 0)
+	}
+	filling := min(max(offered-served, 0), q.unfilled)
+	q.unfilled -= filling
+	before, waiting := q.backlog, max(q.backlog+offered-served-filling, 0)
 	room := q.room(q.serving)
 	q.backlog = min(waiting, room)
 	q.backedUpFor++

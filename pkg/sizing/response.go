@@ -142,9 +142,9 @@ func (r *response) around(use float64) (low, high *level, weight float64) {
 	return r.level(i), r.level(i + 1), at - float64(i)
 }
 
-// waiting is how many requests wait at a size at full use.
-func (r *response) waiting(size int) float64 {
-	return max(r.active(fullUse)-fullUse, 0) * r.servers(size) * float64(r.model.Servers)
+// waiting is how many requests wait at a size and a use.
+func (r *response) waiting(size int, use float64) float64 {
+	return max(r.active(use)-use, 0) * r.servers(size) * float64(r.model.Servers)
 }
 
 // room is how many requests can wait at a size beyond those that do at full use.
@@ -162,5 +162,5 @@ func (r *response) room(size int) float64 {
 	if m.Places >= queueing.Endless {
 		return longestWait * r.capacity(size)
 	}
-	return min(max(groups*float64(m.Places)-r.waiting(size), 0), longestWait*r.capacity(size))
+	return min(max(groups*float64(m.Places)-r.waiting(size, fullUse), 0), longestWait*r.capacity(size))
 }
