@@ -140,7 +140,8 @@ func (s *source) optionsSection() section {
 	// Where all are at one rate, the introduction names it and a phone is spared a column.
 	oneRate := len(r.Options) > 0 && !slices.ContainsFunc(r.Options, func(o sizing.Option) bool { return o.QPS != r.Options[0].QPS })
 	if oneRate {
-		sec.Intro = "What to expect of each size at " + amount(r.Options[0].QPS) + " QPS."
+		sec.Intro = "What to expect of each size at " + amount(r.Options[0].QPS) + " QPS." +
+			when(r.Traffic != nil, " The figures are for a steady rate; the goal covers the traffic's bursts too.")
 	}
 	for _, o := range r.Options {
 		goal := cmp.Or(when(!o.Meets, "missed"), when(o.Recommended, "recommended"), "met")

@@ -2,6 +2,7 @@ package sizing
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -89,7 +90,9 @@ func (w *writer) explainBreakEven(t *Traffic) {
 	}
 }
 
-func (w *writer) dollars(dbu float64) string { return "$" + spell.Figure(dbu*w.limits.DollarsPerDBU) }
+func (w *writer) dollars(dbu float64) string {
+	return "$" + spell.Figure(math.Round(dbu*w.limits.DollarsPerDBU))
+}
 
 func badMinutes(r Range) string {
 	if r.BadMinutes == 1 {
