@@ -240,17 +240,9 @@ func TestAutoscalingIsWaitedOut(t *testing.T) {
 		run, queue := newRun(16, 2000, 150*ms), ranker(4)
 		entity := &run.Target.Endpoint.Entities[0]
 		entity.MinConcurrency, entity.WorkloadType, run.Plan.Goal.Budget, queue.Depth = 4, workload, 4*time.Minute, 32
-		pressed := time.Duration(math.MaxInt64)
-		advice := sizeUp(t, run, simulated.EndpointFunc(func(at time.Duration, load result.Load) simulated.Reply {
-			if at > 0 && at-pressed > delay {
-				queue.Slots = 16
-			}
-			if load.Concurrency > 4 {
-				pressed = min(pressed, at)
-			}
-			return queue.Serve(at, load)
-		}))
-		return advice, run.StepsFor(result.Overload)[0].Start.Sub(run.Start) - pressed
+		endpoint := &lateScaler{queue: queue, delay: delay, pressed: math.MaxInt64}
+		advice := sizeUp(t, run, endpoint)
+		return advice, run.StepsFor(result.Overload)[0].Start.Sub(run.Start) - endpoint.pressed
 	}
 	for _, delay := range []time.Duration{5 * time.Second, 50 * time.Second} {
 		advice, waited := sized(delay, "CPU")

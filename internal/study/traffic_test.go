@@ -132,22 +132,29 @@ func TestTrafficGivesARangeAndABill(t *testing.T) {
 	})
 }
 
+// lateScaler grows to 16 slots a delay after more than four clients first press it.
+type lateScaler struct {
+	queue          *simulated.Queue
+	delay, pressed time.Duration
+}
+
+func (s *lateScaler) Serve(at time.Duration, load result.Load) simulated.Reply {
+	if at > 0 && at-s.pressed > s.delay {
+		s.queue.Slots = 16
+	}
+	if load.Concurrency > 4 {
+		s.pressed = min(s.pressed, at)
+	}
+	return s.queue.Serve(at, load)
+}
+
 func TestTheAutoscalersDelayIsMeasured(t *testing.T) {
 	t.Parallel()
 	const delay = 12 * time.Second
 	run, queue := lenient(newRun(16, 1000, 150*ms)), ranker(4)
 	run.Target.Endpoint.Entities[0].MinConcurrency, run.Plan.Goal.Budget, queue.Depth = 4, 90*time.Second, 32
 	run.Traffic = hoursAt(1000)
-	pressed := time.Duration(math.MaxInt64)
-	advice := sizeUp(t, run, simulated.EndpointFunc(func(at time.Duration, load result.Load) simulated.Reply {
-		if at > 0 && at-pressed > delay {
-			queue.Slots = 16
-		}
-		if load.Concurrency > 4 {
-			pressed = min(pressed, at)
-		}
-		return queue.Serve(at, load)
-	}))
+	advice := sizeUp(t, run, &lateScaler{queue: queue, delay: delay, pressed: math.MaxInt64})
 	a := expect(t, advice, result.Pass, sizing.LimitConcurrency).Traffic.Autoscaling
 	// It went straight to its maximum, which says nothing of the threshold.
 	if a.DelayIs != sizing.Measured || a.DelaySeconds < 12 || a.DelaySeconds > 20 || a.ThresholdIs != sizing.Assumed {
