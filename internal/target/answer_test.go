@@ -74,8 +74,15 @@ func TestOnlyAUsefulAnswerIsASuccess(t *testing.T) {
 		{models, empty, []string{`{"predictions":[[]]}`, `{"predictions":[""]}`, `{"outputs":[{"age":null}]}`}},
 		{models, ok, []string{
 			`{"predictions":0}`, `{"predictions":[false]}`, `{"predictions":[null,1]}`, `{"predictions":[[],[7]]}`,
-			`{"predictions":{"error":"timeout"}}`, `[{"error":"timeout"}]`, `{"choices":["a","b"]}`,
-			`{"predictions":[{"status":"failed"}],"error":null}`,
+			`{"predictions":{"error":0.5}}`, `[{"error":"timeout","line":7}]`, `{"choices":["a","b"]}`,
+			`{"predictions":[{"status":"failed"}],"error":null}`, `{"predictions":[{"error":true}]}`,
+			`{"predictions":[{"error":"none"}]}`, `{"predictions":[{"score":0,"error":"timeout"}]}`,
+			`{"predictions":[{"status":"a"},{"status":"b","error":"timeout"}]}`,
+		}},
+		{models, faulty, []string{
+			`{"predictions":{"error":"timeout"}}`, `[{"error":"timeout"}]`, `{"outputs":{"error":["boom"]},"id":1}`,
+			`{"predictions":[{"score":null,"error":"boom"}, {"score":1,"error":null}]}`,
+			`{"predictions":[{"status":"error","error":{"message":"boom"},"items":[]}],"id":1}`,
 		}},
 		{"model bare", noOutput, []string{`[]`, `[null]`, `{"data":null}`}},
 		{"bare", noOutput, []string{`{}`, `""`}},
@@ -147,7 +154,8 @@ func TestOnlyAUsefulStreamIsASuccess(t *testing.T) {
 		{all, "", []string{`{"choices":[{"delta":{"tool_calls":[{"function":{"name":"f"}}]}}]}`, stop}},
 		{all, "", []string{role, stop, `{"usage":{"completion_tokens_details":{"reasoning_tokens":9}}}`}},
 		{all, "", []string{`{"response":{"output":[{"type":"message","text":"a"}]},"type":"response.completed"}`}},
-		{"model url", "", []string{`{"predictions":[{"error":"timeout"}]}`, "[DONE]"}},
+		{"model url", "", []string{`{"predictions":[{"line":7,"error":"timeout"}]}`, "[DONE]"}},
+		{"model url", result.CauseStreamError, []string{`{"predictions":[{"error":"timeout"}]}`, "[DONE]"}},
 		{"model url", "", []string{`{"token":"a"}`, "[DONE]"}},
 	} {
 		for name := range strings.FieldsSeq(c.judges) {

@@ -25,6 +25,9 @@ func (e *envelope) read(head, tail []byte) {
 			e.take(name, value)
 		}
 	}
+	if e.fault == nil && startsWith(head, '[') {
+		e.fault = faultInPlaceOf(head)
+	}
 }
 
 func (e *envelope) take(name, value []byte) {
@@ -32,6 +35,9 @@ func (e *envelope) take(name, value []byte) {
 	case "predictions", "outputs", "prediction":
 		if amountIn(e.predictions) != something {
 			e.predictions = value
+		}
+		if e.fault == nil {
+			e.fault = faultInPlaceOf(value)
 		}
 		return
 	case "choices":
@@ -97,6 +103,31 @@ func faultIn(name, value []byte, wrappers int) []byte {
 		return value
 	}
 	return nil
+}
+
+// faultInPlaceOf finds the error that a model returns when it catches its own exception: a first prediction that holds
+// a complaint in words, and no answer beside it.
+func faultInPlaceOf(predictions []byte) (fault []byte) {
+	if startsWith(predictions, '[') {
+		predictions = skipSpace(predictions[1:])
+	}
+	for name, value := range members(predictions) {
+		switch string(name) {
+		case "error", "errors", "exception", "error_message", "error_msg", "errorMessage", "Error":
+			if filled(value) && complains(value) {
+				fault = value
+			}
+		case "status", "success", "code", "status_code", "error_code", "error_type", "message", "traceback":
+		default:
+			if amountIn(value) == something {
+				return nil
+			}
+		}
+		if bytes.HasSuffix(bytes.TrimSpace(value), []byte("{")) {
+			break // the next member is another row's
+		}
+	}
+	return fault
 }
 
 func faultWithin(object []byte, wrappers int) []byte {
