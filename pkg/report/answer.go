@@ -69,15 +69,23 @@ func (s *source) objectivesSentence() string {
 		return "The target broke " + list(broken...) + load + "."
 	case s.Verdict == result.Pass:
 		return "The target met every objective" + load + "."
+	case s.found("backlog"):
+		return "The target did not keep up with the load."
+	case s.found("empty_results"):
+		return "Most of the target's answers were empty."
 	case slices.ContainsFunc(s.Steps, func(step StepFigures) bool { return step.Verdict == result.Fail }):
 		return "The target broke an objective in one stage or more."
 	}
 	return ""
 }
 
+func (s *source) found(code string) bool {
+	return slices.ContainsFunc(s.Findings, func(f result.Finding) bool { return f.Code == code })
+}
+
 func (s *source) notices() []string {
 	var notices []string
-	if s.Partial && !slices.ContainsFunc(s.Findings, func(f result.Finding) bool { return f.Code == "partial" }) {
+	if s.Partial && !s.found("partial") {
 		notices = append(notices, "This run did not end as planned"+when(s.run.Stopped != "", " ("+s.run.Stopped+")")+
 			". Its figures cover only what had been recorded.")
 	}
