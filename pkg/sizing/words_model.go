@@ -122,7 +122,8 @@ func (w *writer) explainQueues(u *unit, state func(bool, string, ...any), agreed
 	case m.Places == queueing.Endless || !refused:
 		state(u.fit.Saturated, "requests wait rather than being refused")
 	default:
-		state(true, "about %s can wait in a queue before one is refused", spell.Figure(float64(m.Places)))
+		// The steps show the places in all, and how many are in each queue follows from the groups.
+		state(sameGroups, "about %s can wait in a queue before one is refused", spell.Figure(float64(m.Places)))
 	}
 }
 
