@@ -3,6 +3,7 @@ package choice
 import (
 	"bytes"
 	"math"
+	"slices"
 	"strings"
 	"testing"
 
@@ -29,6 +30,25 @@ func sized(name string, verdict result.Verdict, slots int, price float64, change
 		change(o)
 	}
 	return o
+}
+
+func found(s *report.Summary, code string) bool {
+	return slices.ContainsFunc(s.Findings, func(f result.Finding) bool { return f.Code == code })
+}
+
+func TestWhatCouldOverturnAChoiceIsNamed(t *testing.T) {
+	for code, change := range map[string]func(Option){
+		"payloads_differ":  func(o Option) { o.Run.Payload.Digest = "other" },
+		"cheaper_off_peak": func(o Option) { o.Summary.Recommendation.Cost.Recommended.MinPerMonth = 4 * 730 },
+	} {
+		a := sized("a", result.Pass, 16, 1)
+		if s := Among([]Option{a, sized("b", result.Pass, 20, 1, change)}, false); !found(s, code) {
+			t.Errorf("no %s in %v", code, s.Findings)
+		}
+		if s := Among([]Option{a, sized("b", result.Pass, 20, 1)}, false); found(s, code) {
+			t.Errorf("%s with no cause", code)
+		}
+	}
 }
 
 func TestOnlyASettledPassWins(t *testing.T) {
@@ -67,7 +87,7 @@ func TestOnlyASettledPassWins(t *testing.T) {
 					t.Errorf("%s: %s has no reason", name, line.Name)
 				}
 			}
-			if s.Verdict != c.verdict || winner != c.winner || s.Verdict == doubt && len(s.Findings) == 0 {
+			if s.Verdict != c.verdict || winner != c.winner || (s.Verdict == doubt) != found(s, "choice_unsettled") {
 				t.Errorf("%s: got %s for %q with %v, want %s for %q",
 					name, s.Verdict, winner, s.Findings, c.verdict, c.winner)
 			}

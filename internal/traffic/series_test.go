@@ -54,6 +54,19 @@ var exports = map[string]string{
 		"code": "time,status_code,count\n1780272000,200,60\n1780272060,200,60\n1780272060,500,60\n1780272120,200,72000",
 }
 
+func TestGuessesAboutAnExportAreFindings(t *testing.T) {
+	for code, text := range map[string]string{
+		"traffic_series_added":   exports["by status"],
+		"traffic_repeated_times": "time,qps\n1780272000,1\n1780272060,1\n1780272060,2\n1780272120,1200",
+	} {
+		got, findings := mustRead(t, text, "")
+		wantCounts(t, got, time.Minute, 60, 120, 72000)
+		if _, plain := mustRead(t, exports["rates"], ""); !hasFinding(findings, code) || hasFinding(plain, code) {
+			t.Errorf("want %s in %v, and not in %v", code, findings, plain)
+		}
+	}
+}
+
 func TestExports(t *testing.T) {
 	for name, text := range exports {
 		t.Run(name, func(t *testing.T) {
