@@ -240,7 +240,9 @@ func (f *fitter) surprise(c candidate, m Model) (sum float64) {
 		}
 	}
 	// These each bring parameters of their own, with which they could mimic a simpler model.
-	for _, flexible := range []bool{c.stalls != noStalls, c.limited && !f.Pooled, c.balancer == imperfect && c.group != replica && m.Choice > 0} {
+	for _, flexible := range []bool{
+		c.stalls != noStalls, c.limited && !f.Pooled, c.balancer == imperfect && c.group != replica && m.Choice > 0,
+	} {
 		if flexible {
 			sum += 3
 		}

@@ -72,7 +72,8 @@ const (
 // newYardstick needs the share of the target's capacity that the step used.
 func newYardstick(o *Observation, times *Times, utilization float64, mostSimulated int) yardstick {
 	// A round must outlast the time that the target takes to fill, and a backlog that grows is as long as its step.
-	y := yardstick{Observation: o, clustering: leastClustering, requests: max(mostSimulated, min(int(20*o.Served*o.Latency.Mean().Seconds()), fineInAll))}
+	toFill := min(int(20*o.Served*o.Latency.Mean().Seconds()), fineInAll)
+	y := yardstick{Observation: o, clustering: leastClustering, requests: max(mostSimulated, toFill)}
 	y.rounds = int(math.Ceil(min(max(simulatedTimes*o.Requests, roughSimulation), float64(y.requests)) / o.perRound()))
 	y.inflation = 1 + o.Requests/(float64(y.rounds)*min(o.perRound(), float64(y.requests)))
 	served := max(o.succeeded(), 1)

@@ -396,7 +396,10 @@ func (f *fitter) descend(at fitted) {
 }
 
 // firstStride is a step along each axis that shows above the noise.
-var firstStride = [axes]int{serversAxis: 2, holdAxis: 4, placesAxis: 1, limitAxis: 2, choiceAxis: 2, slowingAxis: 4, firstSlowingAxis: 4, stallAxis: 2, burstAxis: 2}
+var firstStride = [axes]int{
+	serversAxis: 2, holdAxis: 4, placesAxis: 1, limitAxis: 2, choiceAxis: 2,
+	slowingAxis: 4, firstSlowingAxis: 4, stallAxis: 2, burstAxis: 2,
+}
 
 // harsher lists, for each axis, the directions in which a larger size may be needed.
 var harsher = [axes][]int{

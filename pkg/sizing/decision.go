@@ -132,7 +132,8 @@ func (d *Decision) screen() *problem {
 		return cmp.Or(d.ceilingProblem(), d.allFailed(all), d.tooLittle())
 	}
 	d.faulty, d.tailsOf = d.faultEvidence(), d.tails()
-	return cmp.Or(d.emptyProblem(all.sum()), d.faultProblem(), d.ceilingProblem(), d.limitProblem(), d.resizeProblem(), d.sampleProblem(), d.tailProblem())
+	return cmp.Or(d.emptyProblem(all.sum()), d.faultProblem(), d.ceilingProblem(), d.limitProblem(),
+		d.resizeProblem(), d.sampleProblem(), d.tailProblem())
 }
 
 // size fits the units and finds the size of each. Every kind of target goes through it.

@@ -126,7 +126,9 @@ func (d *Decision) narrow(u *unit, length time.Duration, maxRate float64) (resul
 	larger := roundUpTo(float64(u.most)*closeEnough, u.step)
 	for _, rival := range rivals {
 		alike := func(pair [2]queueing.Model) bool {
-			return pair[0] == likeliest && pair[1].Group == rival.Group && pair[1].RoundRobin == rival.RoundRobin && pair[1].Stalls.Length == rival.Stalls.Length
+			m := pair[1]
+			return pair[0] == likeliest && m.Group == rival.Group && m.RoundRobin == rival.RoundRobin &&
+				m.Stalls.Length == rival.Stalls.Length
 		}
 		if !slices.ContainsFunc(pairs, alike) && !u.meets(rival, larger, peak) {
 			pairs = append(pairs, [2]queueing.Model{likeliest, rival})
