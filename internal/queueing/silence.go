@@ -15,7 +15,7 @@ type silences struct {
 
 func silencesOf(observations []Observation, times *Times) (s silences) {
 	// Replies come about as a Poisson stream, in which a gap is over x with a chance of exp(-rate x).
-	const chanceInAStep = 0.05
+	const chanceInAStep = 0.01
 	threshold := func(o Observation) float64 { return math.Log(o.succeeded()/chanceInAStep) / o.Served }
 	// Busy workers whose times hardly vary keep in step, and a closed loop does too, so their replies come in bunches.
 	random := func(o Observation) bool {

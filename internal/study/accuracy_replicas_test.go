@@ -88,6 +88,8 @@ func sizeReplicas(t *testing.T, number int) sizedReplicas {
 	h := drawReplicated(*seed, number)
 	run, endpoint := newRun(h.slots, h.peak, h.p99), h.endpoint(h.slots, h.seed+4)
 	run.Plan.Seed, run.Payload.Bodies, run.Payload.Distinct = h.seed, h.bodies, h.bodies
+	// The best size can be just under the platform's limit, and a right one just over it.
+	run.Plan.Goal.Overrides = map[string]float64{"model_concurrency": 4096}
 	run.Probe.Latency = endpoint.Serve(-time.Hour, result.Load{}).Took
 	driver := &simulated.Driver{Run: run, Endpoint: endpoint}
 	if err := study.Size(t.Context(), driver, run); err != nil {

@@ -139,7 +139,8 @@ func (s *sizer) settle(ctx context.Context) error {
 	if s.autoscales() {
 		s.budget = min(s.budget, s.spent+scaleDown)
 	}
-	reloaded := false
+	// Bodies that an overload refused are still new, so it can take two more rounds to reach nothing but repeats.
+	reloads := 2
 	// More rounds than this would be too short to add much, as the budget is spent after about as many.
 	const mostRounds = 6
 	for round := 0; ; round++ {
@@ -148,8 +149,8 @@ func (s *sizer) settle(ctx context.Context) error {
 				return err
 			}
 		}
-		if !reloaded && sizing.SpoiltByCache(s.run) {
-			if reloaded = true; s.left() > s.share(overloadShare) {
+		if reloads > 0 && sizing.SpoiltByCache(s.run) {
+			if reloads--; s.left() > s.share(overloadShare) {
 				if err := s.alone(ctx, aloneRequests, s.share(restShare)); err != nil {
 					return err
 				}

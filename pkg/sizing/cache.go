@@ -50,6 +50,10 @@ func (s step) repeated() bool  { return s.repeats >= 0.99 }
 func cacheIn(alone, loaded steps) *cache {
 	c := &cache{alone.where(step.firstTime).sum(), alone.where(step.repeated).sum()}
 	if c.repeated.Counts.OK == 0 {
+		// Bodies that were refused the first time round are still new, so there may be only a mix to go by.
+		c.repeated = alone.where(func(s step) bool { return s.repeats > 0.5 }).sum()
+	}
+	if c.repeated.Counts.OK == 0 {
 		return nil
 	}
 	for _, repeats := range append(loaded.where(step.repeated), step{Step: c.repeated}) {
@@ -108,5 +112,6 @@ func MayHideCache(run *result.Run) bool {
 // SpoiltByCache reports whether a target has a cache, and was loaded with a mix of new and repeated bodies that shows neither.
 func SpoiltByCache(run *result.Run) bool {
 	e := gather(run)
-	return e.cache != nil && !e.showsQueues(e.loaded.where(step.firstTime)) && len(e.loaded.where(step.repeated)) < len(e.loaded)
+	repeated := e.loaded.where(step.repeated)
+	return e.cache != nil && !e.showsQueues(e.loaded.where(step.firstTime)) && !e.showsQueues(repeated) && len(repeated) < len(e.loaded)
 }

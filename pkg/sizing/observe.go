@@ -77,6 +77,9 @@ func (e *evidence) fit(p part, known queueing.Known) fitting {
 		for _, models := range [][]queueing.Model{fit.Plausible, fit.Rivals} {
 			for i, m := range models {
 				m.Slowing = min(m.Slowing, shown)
+				if !fit.Saturated {
+					m.Places = 0 // repeats that did not fill the target may have been far quicker than the model's, and never queued
+				}
 				ofRepeats[m.Slower(firstTime)], models[i] = models[i], m.Slower(firstTime)
 			}
 		}
