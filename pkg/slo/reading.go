@@ -39,14 +39,15 @@ func Read(steps ...*result.Step) Reading {
 		lost: whole.Counts.ErrorShare(), service: whole.Service.Mean(),
 		Late: len(ClientShortfalls(whole)) > 0 || whole.ClientWait.Mean() > max(mostLag/2, whole.Service.Mean()/10),
 	}
+	t := timelineOf(steps)
 	if whole.Concurrency > 0 {
 		// The replies that come after the end would flatter a short loop. Little's law does not count them.
-		if r.service > 0 {
-			r.Served = min(r.Served, float64(whole.Concurrency)/r.service.Seconds())
+		// The first second's requests would too, as they find the queue empty.
+		if wait := max(r.service.Seconds(), t[min(1, len(t)):].latencies().mean); wait > 0 {
+			r.Served = min(r.Served, float64(whole.Concurrency)/wait)
 		}
 		return r
 	}
-	t := timelineOf(steps)
 	r.Served = min(r.Served, t.replyRate())
 	// Latency may follow a changing rate with no backlog at all, so a run of unlike stages is read stage by stage.
 	if !slices.ContainsFunc(steps, func(s *result.Step) bool { return s.Rate != whole.Rate || s.EndRate != whole.EndRate }) {

@@ -125,3 +125,18 @@ func TestTargetsThatKeepUpHaveNoBacklog(t *testing.T) {
 		}
 	}
 }
+
+// Two workers of 50 ms serve 40 requests a second, however many clients wait for them.
+func TestClosedLoopIsNotFlatteredByItsEmptyQueueAtTheStart(t *testing.T) {
+	load := result.Load{Purpose: result.Measure, Concurrency: 100, Duration: 5 * time.Second}
+	recorder := result.NewRecorder(time.Time{}, result.Labels{}, load)
+	serve := workers(2, func() time.Duration { return 50 * time.Millisecond }, endless)
+	for free := make([]time.Duration, load.Concurrency); free[0] < load.Duration; slices.Sort(free) {
+		sample := attack.Sample{Due: free[0], Sent: free[0], Done: serve(free[0])}
+		recorder.Record(0, &sample)
+		free[0] = sample.Done
+	}
+	if served := slo.Read(recorder.Steps(load.Duration)...).Served; math.Abs(served-40) > 0.5 {
+		t.Errorf("served %v a second, want 40", served)
+	}
+}
