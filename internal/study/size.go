@@ -149,14 +149,12 @@ func (s *sizer) settle(ctx context.Context) error {
 				return err
 			}
 		}
-		if reloads > 0 && sizing.SpoiltByCache(s.run) {
-			if reloads--; s.left() > s.share(overloadShare) {
-				if err := s.alone(ctx, aloneRequests, s.share(restShare)); err != nil {
-					return err
-				}
-				if err := s.load(ctx); err != nil {
-					return err
-				}
+		for ; reloads > 0 && sizing.SpoiltByCache(s.run) && s.left() > s.share(overloadShare); reloads-- {
+			if err := s.alone(ctx, aloneRequests, s.share(restShare)); err != nil {
+				return err
+			}
+			if err := s.load(ctx); err != nil {
+				return err
 			}
 		}
 		// Each step adds half as much again, so there are few rounds and little is spent beyond what was needed.
