@@ -98,6 +98,15 @@ func (e *evidence) hidesTail() bool {
 	return !slight
 }
 
+// seenWaiting is how many requests must have waited under some overload, by Little's law, even if none of them was a hit.
+func (e *evidence) seenWaiting(p part) (most float64) {
+	for _, s := range e.loaded.where(e.saturated) {
+		gained := p.of(s.Step).Service.Mean() - p.of(e.cache.first).Service.Mean()
+		most = max(most, s.Served*p.share*gained.Seconds())
+	}
+	return most
+}
+
 // showsQueues reports whether some steps include an overload and two part loads.
 func (e *evidence) showsQueues(loaded steps) bool {
 	return len(loaded) >= 3 && slices.ContainsFunc(loaded, e.saturated)

@@ -78,7 +78,8 @@ func (e *evidence) fit(p part, known queueing.Known) fitting {
 			for i, m := range models {
 				m.Slowing = min(m.Slowing, shown)
 				if !fit.Saturated {
-					m.Places = 0 // repeats that did not fill the target may have been far quicker than the model's, and never queued
+					// Repeats that did not fill the target may have been far quicker than the model's, and never queued.
+					m.Places = min(m.Places, int(e.seenWaiting(p))/m.Groups())
 				}
 				ofRepeats[m.Slower(firstTime)], models[i] = models[i], m.Slower(firstTime)
 			}
