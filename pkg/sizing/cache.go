@@ -100,7 +100,7 @@ func (e *evidence) hidesTail() bool {
 
 // seenWaiting is how many requests must have waited under some overload, by Little's law, even if none of them was a hit.
 func (e *evidence) seenWaiting(p part) (most float64) {
-	for _, s := range e.loaded.where(e.saturated) {
+	for _, s := range slices.Concat(e.outgrown, e.loaded).where(e.saturated) {
 		gained := p.of(s.Step).Service.Mean() - p.of(e.cache.first).Service.Mean()
 		most = max(most, s.Served*p.share*gained.Seconds())
 	}
