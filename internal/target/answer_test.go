@@ -77,10 +77,11 @@ func TestOnlyAUsefulAnswerIsASuccess(t *testing.T) {
 			`{"predictions":{"error":0.5}}`, `[{"error":"timeout","line":7}]`, `{"choices":["a","b"]}`,
 			`{"predictions":[{"status":"failed"}],"error":null}`, `{"predictions":[{"error":true}]}`,
 			`{"predictions":[{"error":"none"}]}`, `{"predictions":[{"score":0,"error":"timeout"}]}`,
-			`{"predictions":[{"status":"a"},{"status":"b","error":"timeout"}]}`,
+			`{"predictions":[{"a":"}{","error":null},{"error":"timeout","b":[{"c":1}]}],"rows":[{"error":"x"}]}`,
 		}},
 		{models, faulty, []string{
 			`{"predictions":{"error":"timeout"}}`, `[{"error":"timeout"}]`, `{"outputs":{"error":["boom"]},"id":1}`,
+			`{"predictions":[{"score":1,"error":null}, {"score":null,"error":"boom"}]}`, `[0.5, {"exception":"boom"}]`,
 			`{"predictions":[{"score":null,"error":"boom"}, {"score":1,"error":null}]}`,
 			`{"predictions":[{"status":"error","error":{"message":"boom"},"items":[]}],"id":1}`,
 		}},

@@ -105,13 +105,26 @@ func faultIn(name, value []byte, wrappers int) []byte {
 	return nil
 }
 
-// faultInPlaceOf finds the error that a model returns when it catches its own exception: a first prediction that holds
-// a complaint in words, and no answer beside it.
-func faultInPlaceOf(predictions []byte) (fault []byte) {
-	if startsWith(predictions, '[') {
-		predictions = skipSpace(predictions[1:])
+// faultInPlaceOf finds the error that a model returns when it catches its own exception, for the batch or for a row.
+func faultInPlaceOf(predictions []byte) []byte {
+	if !startsWith(predictions, '[') {
+		return faultAlone(predictions)
 	}
-	for name, value := range members(predictions) {
+	// Few replies have these letters, and a search for them is far quicker than a walk through the rows.
+	if !mentions(predictions, "rror", "xception") {
+		return nil
+	}
+	for row := range objectsIn(predictions) {
+		if fault := faultAlone(row); fault != nil {
+			return fault
+		}
+	}
+	return nil
+}
+
+// faultAlone is a prediction's complaint in words, if there is no answer beside it.
+func faultAlone(prediction []byte) (fault []byte) {
+	for name, value := range members(prediction) {
 		switch string(name) {
 		case "error", "errors", "exception", "error_message", "error_msg", "errorMessage", "Error":
 			if filled(value) && complains(value) {
@@ -122,9 +135,6 @@ func faultInPlaceOf(predictions []byte) (fault []byte) {
 			if amountIn(value) == something {
 				return nil
 			}
-		}
-		if bytes.HasSuffix(bytes.TrimSpace(value), []byte("{")) {
-			break // the next member is another row's
 		}
 	}
 	return fault

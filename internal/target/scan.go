@@ -63,6 +63,35 @@ func members(text []byte) iter.Seq2[[]byte, []byte] {
 	}
 }
 
+// objectsIn yields each whole object of the list that text starts with, and of any lists within it.
+func objectsIn(list []byte) iter.Seq[[]byte] {
+	return func(yield func([]byte) bool) {
+		var start []byte
+		for lists, objects, rest := 0, 0, list; len(rest) > 0; {
+			switch rest[0] {
+			case '"':
+				_, rest = cutString(rest)
+				continue
+			case '[':
+				lists++
+			case ']':
+				if lists--; lists == 0 {
+					return
+				}
+			case '{':
+				if objects++; objects == 1 {
+					start = rest
+				}
+			case '}':
+				if objects--; objects == 0 && !yield(start[:len(start)-len(rest)+1]) {
+					return
+				}
+			}
+			rest = rest[1:]
+		}
+	}
+}
+
 // nextMember returns text from the name that follows the value at its start, or nil.
 func nextMember(text []byte) []byte {
 	if startsWith(text, '"') {
