@@ -139,7 +139,7 @@ func (f *fitter) setServers(m *Model, c candidate) bool {
 	if c.counted {
 		// Little's law, with all of a request's time in a server. Notches step by at least one group.
 		unit := float64(max(c.group, 1))
-		groups := math.Max(1, math.Round(f.mostServed*m.FullHold()/unit))
+		groups := min(max(1, math.Round(f.mostServed*m.FullHold()/unit)), mostCounted/unit)
 		stepped := math.Round(groups * math.Pow(serversNotch, float64(c.notches[serversAxis])))
 		if by := float64(c.notches[serversAxis]); math.Abs(stepped-groups) < math.Abs(by) {
 			stepped = groups + by
@@ -190,8 +190,9 @@ func (f *fitter) setQueue(m *Model, c candidate) bool {
 		m.Hold = f.holdThatServes(*m)
 	}
 	m.Hold = min(m.Hold*math.Pow(rateNotch, float64(c.notches[holdAxis])), f.longestHold)
+	// The search goes no lower than this share of a request's time, though a start may, as with a cache's hits.
 	const leastInServer, mostNotches = 0.01, 500
-	return m.Hold >= leastInServer*f.Times.mean && c.notches[holdAxis] < mostNotches &&
+	return (m.Hold >= leastInServer*f.Times.mean || c.notches[holdAxis] == 0) && c.notches[holdAxis] < mostNotches &&
 		max(c.notches[placesAxis], -c.notches[placesAxis]) <= 2*len(places)
 }
 

@@ -105,6 +105,21 @@ func TestFitReproducesThePublishedMeasurement(t *testing.T) {
 	}
 }
 
+// Hits of a cache can spend under a hundredth of their time in a server.
+func TestSomeModelFitsTheBriefestTimeInAServer(t *testing.T) {
+	var h result.Histogram
+	h.RecordN(duration(0.5), 1000)
+	const served = 60_000
+	o := Observation{
+		Load: Load{Rate: 1.5 * served, Seconds: 0.1}, Total: 0.1, Requests: 0.15 * served, Refused: 0.05 * served,
+		Served: served, Saturated: true, Latency: h,
+	}
+	times := NewTimes(h, result.Histogram{}, result.Histogram{})
+	if m := NewFit(Known{Servers: 16, Times: times}, []Observation{o}).Likeliest(); m.Hold > 0.001 {
+		t.Errorf("16 servers cannot serve that with %v s each", m.Hold)
+	}
+}
+
 func BenchmarkForecast(b *testing.B) {
 	var h result.Histogram
 	for range 1000 {

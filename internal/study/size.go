@@ -142,7 +142,7 @@ func (s *sizer) settle(ctx context.Context) error {
 	// Bodies that an overload refused are still new, so it can take two more rounds to reach nothing but repeats.
 	reloads := 2
 	// More rounds than this would be too short to add much, as the budget is spent after about as many.
-	const mostRounds = 6
+	const mostRounds = 8
 	for round := 0; ; round++ {
 		if sizing.MayHideCache(s.run) {
 			if err := s.alone(ctx, restRequests, s.share(restShare)); err != nil {

@@ -163,7 +163,7 @@ func (d *Decision) narrow(u *unit, length time.Duration, maxRate float64) (resul
 	}
 	// Groups that take turns pass even arrivals on as they are, and any other balancer shuffles them.
 	if slices.ContainsFunc(pairs, func(pair [2]queueing.Model) bool { return pair[0].RoundRobin != pair[1].RoundRobin }) && u.name == "" {
-		uses := []float64{0.5, 0.75}
+		uses := []float64{0.5, 0.75, 0.9}
 		if likeliest.Places == 0 {
 			uses = append(uses, 1.25) // with no queue they then serve more than of random arrivals, and a limiter does not
 		}
