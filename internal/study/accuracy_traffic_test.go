@@ -35,7 +35,7 @@ type rangeAndBill struct {
 // advise sizes a copy of 16 slots, and then asks what the day's traffic needs.
 func (h *trueDay) advise(t *testing.T) (advice sizing.Advice, got rangeAndBill) {
 	run, endpoint := newRun(16, h.busiest(), h.p99), h.design(h.seed-1)
-	endpoint.Slots, run.Plan.Seed, run.Plan.Goal.Budget = 16, h.seed, 3*time.Minute
+	endpoint.Slots, run.Plan.Seed = 16, h.seed
 	run.Probe.Latency = endpoint.Serve(-time.Hour, result.Load{}).Took
 	if err := study.Size(t.Context(), &simulated.Driver{Run: run, Endpoint: &endpoint}, run); err != nil {
 		t.Error(err)
