@@ -3,7 +3,6 @@ package traffic
 import (
 	"fmt"
 	"math"
-	"slices"
 	"strconv"
 	"time"
 
@@ -27,7 +26,7 @@ func (a *account) find(severity result.Severity, code, format string, args ...an
 	a.findings = append(a.findings, severity.Findingf(code, format, args...))
 }
 
-// noteLimits says what no reading of this traffic can show.
+// noteLimits says what no reading of this traffic can show. It quotes no rate, since --growth scales those later.
 func (a *account) noteLimits(t *result.Traffic) {
 	if t.Interval > time.Second {
 		// An autoscaler follows changes that take minutes, so over a minute the mean hides what it would react to.
@@ -37,9 +36,9 @@ func (a *account) noteLimits(t *result.Traffic) {
 		}
 		const burst = 10 // one part in this many of an interval
 		a.find(severity, "traffic_coarse", "The traffic has one figure for every %s, which hides shorter bursts: "+
-			"%s at twice the rate shows as only 10%% more. The real peak may be above the %.4g QPS of the busiest "+
-			"interval. Give one row for each request, or a count for each second, to size for bursts.",
-			Length(t.Interval), Length(t.Interval/burst), float64(slices.Max(t.Counts))/t.Interval.Seconds())
+			"%s at twice the rate shows as only 10%% more. The real peak may be above the one shown. "+
+			"Give one row for each request, or a count for each second, to size for bursts.",
+			Length(t.Interval), Length(t.Interval/burst))
 	}
 	a.find(result.Note, "traffic_hides_throttling",
 		"Inference tables, and metrics of served requests, leave out requests that got a 429. If the target was "+

@@ -82,6 +82,13 @@ func TestExports(t *testing.T) {
 	}
 }
 
+// A finding is saved with the run, whose traffic may be scaled afterwards.
+func TestFindingsOnTheLimitsQuoteNoRate(t *testing.T) {
+	if _, findings := mustRead(t, exports["rates"], ""); strings.Contains(fmt.Sprint(findings), "1200") {
+		t.Errorf("got %v", findings)
+	}
+}
+
 func TestUnitFlagSettlesWhatTheHeaderLeavesOpen(t *testing.T) {
 	for _, header := range []string{"value", "ranker", "rate", "Request", "Requests", "rate(x[5m]) * 60", "Average"} {
 		text := byMinute("time,"+header, "@,1.5", "@,3")
