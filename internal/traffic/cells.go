@@ -120,5 +120,17 @@ func dateOrder(cells []string) payload.DateOrder {
 	return payload.EitherOrder
 }
 
+var window = regexp.MustCompile(`^\{ *"start": *"([^"]+)", *"end": *"[^"]+" *\}$`)
+
+// startOfWindow gives the start of the struct that Spark's GROUP BY window(...) makes, and any other cell as it is.
+func startOfWindow(cell string) string {
+	if strings.HasPrefix(cell, "{") {
+		if match := window.FindStringSubmatch(cell); match != nil {
+			return match[1]
+		}
+	}
+	return cell
+}
+
 // zoned matches a count since 1970, and a time that ends in its zone.
 var zoned = regexp.MustCompile(`^[\d.]{9,}$|:\d\d(\.\d+)? ?(Z|[+-]\d\d(:?\d\d)?|UTC|[A-Z]{2,3}T)$`)

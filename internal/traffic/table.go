@@ -112,7 +112,7 @@ func (t *Table) Row(cells []string) error {
 		return nil
 	}
 	for i, cell := range cells {
-		t.row[t.places[i]] = cell[:min(len(cell), LongestCell)]
+		t.row[t.places[i]] = startOfWindow(cell[:min(len(cell), LongestCell)])
 	}
 	if t.layout != nil {
 		return t.add(t.row)
