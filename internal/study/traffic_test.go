@@ -95,6 +95,10 @@ func TestTrafficGivesARangeAndABill(t *testing.T) {
 		if all := r.Traffic.Thresholds; all[0].Saving >= 0 || all[2].Saving != 0 || all[3].Saving <= 0 {
 			t.Errorf("thresholds: %+v", all)
 		}
+		given := sized(t, rise, result.Goal{Overrides: map[string]float64{"scale_threshold": 0.75}})
+		if all := given.Traffic.Thresholds; len(all) != 5 || all[2].DBUPerMonth != given.Cost.ExpectedPerMonth {
+			t.Errorf("the threshold that was given is not among %+v", all)
+		}
 		wantSize(t, sized(t, rise, result.Goal{BaselineQPS: 500}).MinConcurrency, 16, 20)
 		// In an hour the rate rises by 300 QPS, far more than the room that the autoscaler leaves.
 		slow := sized(t, rise, result.Goal{Overrides: map[string]float64{"scale_up_seconds": 3600}})

@@ -38,7 +38,9 @@ func (d *Decision) Traffic() *Traffic {
 	}
 	if t.Autoscaling != nil && trials[0].Min < trials[0].Max {
 		// The published design does not give the threshold, and autoscalers of its kind aim at 60 to 90%.
-		for _, threshold := range []float64{0.6, 0.7, 0.8, 0.9} {
+		thresholds := []float64{0.6, 0.7, 0.8, 0.9, t.Autoscaling.Threshold}
+		slices.Sort(thresholds)
+		for _, threshold := range slices.Compact(thresholds) {
 			other := d.try(RoleRecommended, func(u *unit) setting {
 				return setting{least: u.least, most: u.most, threshold: threshold}
 			})
