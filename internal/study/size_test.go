@@ -285,6 +285,16 @@ func TestTrafficSplitBetweenEntities(t *testing.T) {
 	if len(r.Entities) != 2 || r.MaxConcurrency != r.Entities[0].MaxConcurrency+r.Entities[1].MaxConcurrency || r.Cost.Recommended.MaxPerHour != float64(r.MaxConcurrency+4) {
 		t.Errorf("got %+v", r.Entities)
 	}
+	// Traffic that stays at the peak bills each entity at its size, and the idle one at its minimum.
+	flat := expect(t, adviceFor(*run, hoursAt(1250), result.Goal{}), result.Pass, sizing.LimitConcurrency)
+	if flat.MinConcurrency != r.MaxConcurrency || flat.Cost.ExpectedPerMonth != 730*float64(r.MaxConcurrency+4) {
+		t.Errorf("flat traffic: %+v for %v DBU", flat.Entities, flat.Cost.ExpectedPerMonth)
+	}
+	// Today old serves 400 of its 1,000 QPS, and new 100 of its 250.
+	if now := rangeOf(t, flat, sizing.RoleNow); now.BadMinutes != 60 || now.DBUPerMonth != 730*16 ||
+		math.Abs(now.Worst.MissedShare-0.6) > 0.05 {
+		t.Errorf("now: %+v, at worst %+v", now, now.Worst)
+	}
 	run, endpoint = split(false)
 	expect(t, sizeUp(t, run, endpoint), result.Invalid, sizing.LimitUnknown, "entities_unnamed")
 }
