@@ -143,6 +143,7 @@ func TestGoalsMustAgree(t *testing.T) {
 		{func(r *result.Run) { r.Plan.Goal.BaselineQPS = 20 }, "--baseline-qps"},
 		{func(r *result.Run) { r.Plan.Objectives = []result.Objective{{Metric: result.MetricErrors}} }, "--slo"},
 		{func(r *result.Run) { r.Plan.Goal.Burstiness = 4 }, "--traffic"},
+		{func(r *result.Run) { r.Traffic, r.Plan.Goal.Growth = &result.Traffic{}, 0.3 }, "--traffic"},
 		{func(r *result.Run) { r.Payload.Rows = 8 }, "--peak-rows"},
 		{func(r *result.Run) { r.Payload.Rows, r.Plan.Goal.PeakQPS = 3, 100.0/3 }, ""},
 		{set("usd_per_dbu"), "--set usd_per_dbu=PRICE"},

@@ -40,7 +40,7 @@ func termsOf(run *result.Run, byRows bool) []term {
 		objectives = append(objectives, o.String())
 	}
 	slices.Sort(objectives)
-	peak, usual, traffic := rate(goal.PeakQPS), "not given", "none"
+	peak, usual, traffic, growth := rate(goal.PeakQPS), "not given", "none", ""
 	if goal.BaselineQPS > 0 && goal.BaselineQPS < goal.PeakQPS {
 		usual = rate(goal.BaselineQPS)
 	}
@@ -49,6 +49,7 @@ func termsOf(run *result.Run, byRows bool) []term {
 	}
 	if t := run.Traffic; t != nil {
 		peak = "" // it follows from the traffic, over a stretch that depends on the model
+		growth = fmt.Sprint(cmp.Or(goal.Growth, 1))
 		traffic = fmt.Sprintf("%.0f requests in %v from %s", t.Requests(), t.Span(),
 			t.Start.UTC().Format("2006-01-02 15:04"))
 	}
@@ -57,7 +58,7 @@ func termsOf(run *result.Run, byRows bool) []term {
 		{"usual rate", usual, baselineFlag},
 		{"objectives", cmp.Or(strings.Join(objectives, " "), "none"), "--slo"},
 		{"traffic", traffic, "--traffic"},
-		{"growth", fmt.Sprint(cmp.Or(goal.Growth, 1)), "--growth"},
+		{"growth", growth, "--growth"},
 		{"max_use", fmt.Sprint(limits.MaxUse), "--set max_use=SHARE"},
 		{"scale_threshold", fmt.Sprint(cmp.Or(limits.ScaleThreshold, platform.ScaleThreshold)),
 			"--set scale_threshold=SHARE"},
