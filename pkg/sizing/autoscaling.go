@@ -93,7 +93,7 @@ func (e *evidence) growthSeen() (seen scaleUp) {
 }
 
 func (a *Autoscaling) measure(seen scaleUp, u *unit) {
-	m := u.fit.Likeliest()
+	m := u.pricing()
 	sizeFor := func(served float64) float64 {
 		size := served / (u.scale(m, u.tested) * m.Saturation()) * float64(u.tested)
 		return max(math.Round(size/float64(u.step)), 1) * float64(u.step)

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/loadtest/loadtest/internal/queueing"
+	"github.com/loadtest/loadtest/pkg/result"
 )
 
 func TestOnlyAStepThatTheAssumedThresholdCannotExplainMeasuresIt(t *testing.T) {
@@ -26,6 +27,19 @@ func TestOnlyAStepThatTheAssumedThresholdCannotExplainMeasuresIt(t *testing.T) {
 		a.measure(scaleUp{waited: 17 * time.Second, before: 200, after: 50 * c.slots, active: c.active}, u)
 		if want := (Autoscaling{17, Measured, c.threshold, c.origin}); a != want {
 			t.Errorf("%s: got %+v, want %+v", name, a, want)
+		}
+	}
+}
+
+func TestASizeThatTheTestLeftOpenIsNotBilledAsAFewQuickSlots(t *testing.T) {
+	// Each serves 3,600 QPS.
+	slots := func(n int) queueing.Model { return queueing.Model{Servers: n, Group: 1, Hold: float64(n) / 3600} }
+	for likeliest, want := range map[int]int{8: 72, 68: 68} {
+		u := &unit{entity: result.Entity{MinConcurrency: 4, MaxConcurrency: 256}, tested: 256, step: 4}
+		u.fit, u.deciding = queueing.Fit{Plausible: []queueing.Model{slots(likeliest), slots(72)}}, slots(72)
+		u.scale = func(m queueing.Model, size int) float64 { return float64(size) / float64(m.Servers) }
+		if got := u.pricing().Servers; got != want {
+			t.Errorf("with %d slots the likeliest, it is billed as %d, want %d", likeliest, got, want)
 		}
 	}
 }

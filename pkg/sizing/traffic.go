@@ -65,8 +65,8 @@ func (e *evidence) moment(second int) time.Time {
 // It reports whether there is one.
 func (d *Decision) holdTraffic(u *unit) bool {
 	p := d.newPlayer(u, u.deciding)
-	if u.player, u.biller = p, p; u.deciding != u.fit.Likeliest() {
-		u.biller = d.newPlayer(u, u.fit.Likeliest())
+	if u.player, u.biller = p, p; u.deciding != u.pricing() {
+		u.biller = d.newPlayer(u, u.pricing())
 		u.biller.bursts = nil // which change misses, and not sizes
 	}
 	// A burst that needs this many times the size for the peak is beyond any that could be bought.

@@ -3,6 +3,7 @@ package sizing
 import (
 	"math"
 
+	"github.com/loadtest/loadtest/internal/platform"
 	"github.com/loadtest/loadtest/internal/queueing"
 	"github.com/loadtest/loadtest/pkg/result"
 )
@@ -29,7 +30,7 @@ type unit struct {
 	deciding    queueing.Model
 	// unbounded is set if no size satisfies some plausible model.
 	unbounded bool
-	// Where the run has traffic, player judges it by the deciding model, and biller prices it by the likeliest.
+	// Where the run has traffic, player judges it by the deciding model, and biller by the pricing one.
 	player, biller *player
 	// burstsDecide is set if the traffic's bursts need more than its peak does.
 	burstsDecide bool
@@ -46,6 +47,19 @@ func (u *unit) saturation(m queueing.Model) float64 {
 		return min(m.Saturation(), u.shownQPS)
 	}
 	return m.Saturation()
+}
+
+// pricing is the model that says how many slots a rate keeps busy, which as a rule is the likeliest. Where the size
+// that served is not known, a few quick slots fit the steps as well as many slow ones, and the likeliest is a toss-up.
+func (u *unit) pricing() queueing.Model {
+	// Models that agree on the size differ by less than this in what a slot serves.
+	const disagreement = 1.25
+	likeliest := u.fit.Likeliest()
+	serves := func(m queueing.Model) float64 { return u.scale(m, u.step) * u.saturation(m) }
+	if (u.tested == 0 || platform.Autoscales(u.entity)) && serves(likeliest) > disagreement*serves(u.deciding) {
+		return u.deciding
+	}
+	return likeliest
 }
 
 // use is the share of a size's capacity that the unit's part of a rate takes.
