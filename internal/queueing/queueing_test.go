@@ -63,6 +63,20 @@ func TestSimulationAgreesWithClosedForms(t *testing.T) {
 	near(t, "a closed loop", model(8, 8, Endless, 1).simulate(Load{Clients: 32}, 1, requests, 0).Served(), 80, 0.01)
 }
 
+// Sizes are decided by refusals near 0.1%, and times that never vary leave those to the luck of the arrivals alone.
+func TestForecastOfRareRefusalsIsUnbiased(t *testing.T) {
+	var h result.Histogram
+	h.RecordN(duration(0.1), 1000)
+	times := NewTimes(h, result.Histogram{}, result.Histogram{})
+	loads := map[int]float64{24: 12.2, 40: 24.4, 52: 34.9, 80: 58, 160: 130}
+	var meanRatio float64
+	for servers, erlangs := range loads {
+		m := Model{Servers: servers, Group: servers, Pooled: true, Choice: 1, Times: times, Hold: 0.1}
+		meanRatio += m.Forecast(1, 10*erlangs, 1, 200_000).RefusedShare() / erlangB(servers, erlangs) / float64(len(loads))
+	}
+	near(t, "the mean ratio to Erlang B", meanRatio, 1, 0.1)
+}
+
 // The one detailed public measurement of Databricks: a CPU endpoint of 4 units under a closed loop for 12 s a level.
 // It is from docs/serving_benchmark.md in Praneeth16/crunchyroll-feature-store-demo on GitHub.
 var publishedLevels = []struct {

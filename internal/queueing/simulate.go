@@ -16,6 +16,8 @@ type Load struct {
 	Even       bool
 	// Seconds is how long the load lasts, from an empty target. Zero leaves that to the number of requests.
 	Seconds float64
+	// firstLap is where in the draws the load starts.
+	firstLap int
 }
 
 // draw is the luck of one request. Every simulation meets the same draws, so that two
@@ -111,7 +113,7 @@ func newSimulation(m Model) *simulation {
 // simulate offers a load several times, each for its Seconds or for so many requests, of which the first are not counted.
 func (m Model) simulate(load Load, rounds, requests, uncounted int) *Outcome {
 	s := newSimulation(m)
-	luck, next := draws(), 0
+	luck, next := draws(), load.firstLap*drawCount
 	for range rounds {
 		for i := range s.groups {
 			s.groups[i] = departures{at: s.groups[i].at[:0]}
@@ -119,10 +121,11 @@ func (m Model) simulate(load Load, rounds, requests, uncounted int) *Outcome {
 		s.tokens, s.refilled = m.Limiter.Burst, 0
 		arrivals, now := newArrivals(load), 0.0
 		for i := range requests {
-			// Each lap of the draws pairs the gaps with other requests.
+			// Each lap of the draws takes the gaps in another order, and pairs them with other requests.
 			const stride = 7919
-			d := &luck[(next+next/drawCount*stride)%drawCount]
-			now = arrivals.next(&luck[next%drawCount])
+			lap := next / drawCount
+			d := &luck[(next+lap*stride)%drawCount]
+			now = arrivals.next(&luck[next*(2*lap+1)%drawCount])
 			next++
 			if load.Seconds > 0 && now >= load.Seconds {
 				now = load.Seconds
