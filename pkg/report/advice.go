@@ -156,8 +156,11 @@ func (s *source) optionsSection() section {
 		}
 		sec.add(entities)
 	}
+	if slices.ContainsFunc(r.Options, func(o sizing.Option) bool { return !o.Meets }) {
+		sec.Notes = append(sec.Notes, "A size also misses the goal if its use is over max_use, which is 80% unless set.")
+	}
 	if r.WorkloadSize != "" {
-		sec.Notes = []string{"The nearest workload_size is " + r.WorkloadSize + "."}
+		sec.Notes = append(sec.Notes, "The nearest workload_size is "+r.WorkloadSize+".")
 	}
 	return sec
 }
