@@ -43,7 +43,7 @@ func TestVerifyProvesASizeThatHolds(t *testing.T) {
 		t.Errorf("tried %v and got %s", tried, r.Headline)
 	}
 	says(t, r, fmt.Sprintf("Verified: a maximum of %d held 1,000 QPS for 15s.", tried[0]))
-	run.Plan.Goal.Burstiness = 1.01
+	run.Plan.Goal.Burstiness = 1.0001 // too little to need another size
 	expect(t, adviceOn(run), result.Pass, sizing.LimitConcurrency, "verified_smoother")
 	run.Plan.Goal.PeakQPS++
 	if basis := sizing.Decide(run).Basis; basis != sizing.BasisModelled {

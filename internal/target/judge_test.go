@@ -83,7 +83,7 @@ var bodies = []struct {
 	{"url", loginPage, wrongShape},
 	{"url", "\uFEFF" + `<?xml version="1.0"?><HTML></HTML>`, wrongShape},
 	{"model", `{"predictions":[0.5]}`, verdict{}},
-	{"model", "{\n  \"id\": 1,\n  \"predictions\" : {\"error\":\"of the fit\"}\n}\n", verdict{}},
+	{"model", "{\n  \"id\": 1,\n  \"predictions\" : {\"error\":\"of the fit\", \"score\": 1}\n}\n", verdict{}},
 	{"model", `{"outputs":[{"a":1}]}`, verdict{}},
 	{"model", `{"predictions":[` + long + `]}`, verdict{}},
 	{"model", `{"predictions":[` + long, wrongShape},
