@@ -25,7 +25,8 @@ func TestRealMLflowServer(t *testing.T) {
 	p.expect(p.Requests.OK == 20, "twenty predictions")
 	p = sh.loadtest(line + "candidates.csv --drop-columns clicked --rows 1:3,16:1 --concurrency 2").exits(0)
 	p.expect(p.Requests.OK > 10 && len(p.BySize) > 1, "a table's rows accepted")
-	sh.loadtest(line+"candidates.csv --columns user_id --rate 10").exits(2).says("400", "price")
+	sh.loadtest(line+"candidates.csv --columns user_id --rate 10").exits(2).says("400", "Model is missing inputs", "loadtest check")
+	sh.loadtest("check --url " + server.URL + " --payload candidates.csv --columns user_id").says("'price'")
 }
 
 func TestVegetaAgreesAtALightLoad(t *testing.T) {
