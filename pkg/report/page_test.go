@@ -78,7 +78,7 @@ func TestPageInChromium(t *testing.T) {
 		{"spike", spikeRun, 6, "Too many requests are waiting."},
 		{"compare", comparedRun, 1, "regressed"},
 		{"nothing", nothingWorked, 2, "no such column"},
-		{"hostile", hostileRun, 7, "</script><img src=x onerror=alert(1)>"},
+		{"hostile", hostileRun, 8, "</script><img src=x onerror=alert(1)>"},
 		{"long", eightHours, 4, "each 60 s"},
 	} {
 		html := page.fixture().written(t, HTML)
