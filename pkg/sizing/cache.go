@@ -53,7 +53,9 @@ func cacheIn(alone, loaded steps) *cache {
 		// Bodies that were refused the first time round are still new, so there may be only a mix to go by.
 		c.repeated = alone.where(func(s step) bool { return s.repeats > 0.5 }).sum()
 	}
-	if c.repeated.Counts.OK == 0 {
+	// Load can be quicker than one client for other reasons, such as delayed ACKs, so lone repeats must lean the same way.
+	leans := func(h, than result.Histogram) bool { return h.Percentile(50) < than.Percentile(50) }
+	if c.repeated.Counts.OK == 0 || !leans(c.repeated.Service, c.first.Service) && !leans(c.repeated.FirstToken, c.first.FirstToken) {
 		return nil
 	}
 	for _, repeats := range append(loaded.where(step.repeated), step{Step: c.repeated}) {
