@@ -21,10 +21,7 @@ func (m Model) Replay(scale float64, arrivals Arrivals, share float64, requests 
 	gaps := gapSource{luck: luck}
 	owed := 0.5
 	for round := 0; round < mostRounds && s.out.Requests < requests; round++ {
-		for i := range s.groups {
-			s.groups[i] = departures{at: s.groups[i].at[:0]}
-		}
-		s.tokens, s.refilled = m.Limiter.Burst, 0
+		s.startRound()
 		for bin, count := range arrivals.Counts {
 			if count *= share * part; arrivals.Random {
 				times = gaps.poisson(times[:0], count)

@@ -110,15 +110,20 @@ func newSimulation(m Model) *simulation {
 	return s
 }
 
+// startRound empties the groups and fills the limiter's bucket.
+func (s *simulation) startRound() {
+	for i := range s.groups {
+		s.groups[i] = departures{at: s.groups[i].at[:0]}
+	}
+	s.tokens, s.refilled = s.Limiter.Burst, 0
+}
+
 // simulate offers a load several times, each for its Seconds or for so many requests, of which the first are not counted.
 func (m Model) simulate(load Load, rounds, requests, uncounted int) *Outcome {
 	s := newSimulation(m)
 	luck, next := draws(), load.firstLap*drawCount
 	for range rounds {
-		for i := range s.groups {
-			s.groups[i] = departures{at: s.groups[i].at[:0]}
-		}
-		s.tokens, s.refilled = m.Limiter.Burst, 0
+		s.startRound()
 		arrivals, now := newArrivals(load), 0.0
 		for i := range requests {
 			// Each lap of the draws takes the gaps in another order, and pairs them with other requests.
